@@ -1,0 +1,24 @@
+package names
+
+import (
+	"strings"
+
+	"example.com/halfway/internal/fault"
+)
+
+// DefaultNamespace is the namespace of the bare host.
+const DefaultNamespace = "default"
+
+const maxLabel = 63
+
+// ParseNamespace returns a namespace's canonical name. It must be a DNS label,
+// because it is put in front of the node's host name.
+func ParseNamespace(name string) (string, error) {
+	label := strings.ToLower(name)
+	foreign := func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' }
+	if label == "" || len(label) > maxLabel || strings.ContainsFunc(label, foreign) || strings.Trim(label, "-") != label {
+		return "", fault.New(fault.Invalid,
+			"namespace %.80q is not a DNS label; use up to %d letters, digits and inner hyphens", name, maxLabel)
+	}
+	return label, nil
+}

@@ -1,0 +1,59 @@
+package store
+
+// OpKind says what an Op does.
+type OpKind uint8
+
+// The kinds of Op.
+const (
+	OpPut OpKind = iota
+	OpDelete
+	OpDeleteRange
+)
+
+// Op is one write. For OpDeleteRange, Value is the end of the range.
+type Op struct {
+	Kind       OpKind
+	Key, Value []byte
+}
+
+// Condition is a value that a key must have for a batch to commit. A nil Value
+// means that the key must be absent.
+type Condition struct {
+	Key, Value []byte
+	// Shared conditions only guard the batch: it does not write Key.
+	Shared bool
+}
+
+// Batch is a list of writes that take effect in order. It borrows the slices it
+// is given until Commit returns. The zero Batch is empty.
+type Batch struct {
+	Ops        []Op
+	Conditions []Condition
+}
+
+// Put sets key to value.
+func (b *Batch) Put(key, value []byte) { b.Ops = append(b.Ops, Op{OpPut, key, value}) }
+
+// Delete removes key, if it is there.
+func (b *Batch) Delete(key []byte) { b.Ops = append(b.Ops, Op{OpDelete, key, nil}) }
+
+// DeleteRange removes the keys from start up to but not including end.
+func (b *Batch) DeleteRange(start, end []byte) { b.Ops = append(b.Ops, Op{OpDeleteRange, start, end}) }
+
+// Expect makes the batch a compare-and-swap: of all batches that expect the same
+// value of key and then write it, one commits.
+func (b *Batch) Expect(key, value []byte) {
+	b.Conditions = append(b.Conditions, Condition{key, value, false})
+}
+
+// Fence lets the batch commit only while key has value. Once a batch that expects
+// and changes key has committed, no batch fenced with the old value does.
+func (b *Batch) Fence(key, value []byte) {
+	b.Conditions = append(b.Conditions, Condition{key, value, true})
+}
+
+// Reset empties the batch for reuse.
+func (b *Batch) Reset() {
+	clear(b.Ops)
+	b.Ops, b.Conditions = b.Ops[:0], b.Conditions[:0]
+}
