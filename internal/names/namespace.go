@@ -22,3 +22,15 @@ func ParseNamespace(name string) (string, error) {
 	}
 	return label, nil
 }
+
+// ParseDomain returns a host name in the form in which it is compared.
+func ParseDomain(name string) (string, error) {
+	const maxDomain = 253
+	domain := strings.TrimSuffix(strings.ToLower(name), ".")
+	for label := range strings.SplitSeq(domain, ".") {
+		if _, err := ParseNamespace(label); err != nil || len(domain) > maxDomain {
+			return "", fault.New(fault.Invalid, "%.260q is not a host name; write it like app.example.com, with no scheme or port", name)
+		}
+	}
+	return domain, nil
+}
