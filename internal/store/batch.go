@@ -1,5 +1,17 @@
 package store
 
+import (
+	"bytes"
+
+	"example.com/halfway/internal/fault"
+)
+
+// The largest key and value that every engine takes.
+const (
+	MaxKeySize   = 2048
+	MaxValueSize = 128 << 20
+)
+
 // OpKind says what an Op does.
 type OpKind uint8
 
@@ -14,6 +26,14 @@ const (
 type Op struct {
 	Kind       OpKind
 	Key, Value []byte
+}
+
+// End returns where the range of an OpDeleteRange ends; never nil.
+func (op Op) End() []byte {
+	if op.Value == nil {
+		return bytes.Repeat([]byte{0xff}, MaxKeySize+1)
+	}
+	return op.Value
 }
 
 // Condition is a value that a key must have for a batch to commit. A nil Value
@@ -37,7 +57,7 @@ func (b *Batch) Put(key, value []byte) { b.Ops = append(b.Ops, Op{OpPut, key, va
 // Delete removes key, if it is there.
 func (b *Batch) Delete(key []byte) { b.Ops = append(b.Ops, Op{OpDelete, key, nil}) }
 
-// DeleteRange removes the keys from start up to but not including end.
+// DeleteRange removes the keys from start up to but not including end (nil: no end).
 func (b *Batch) DeleteRange(start, end []byte) { b.Ops = append(b.Ops, Op{OpDeleteRange, start, end}) }
 
 // Expect makes the batch a compare-and-swap: of all batches that expect the same
@@ -56,4 +76,18 @@ func (b *Batch) Fence(key, value []byte) {
 func (b *Batch) Reset() {
 	clear(b.Ops)
 	b.Ops, b.Conditions = b.Ops[:0], b.Conditions[:0]
+}
+
+// Validate refuses a batch that writes a key or value of a size out of bounds.
+func (b *Batch) Validate() error {
+	for _, op := range b.Ops {
+		switch {
+		case op.Kind != OpPut:
+		case len(op.Key) == 0 || len(op.Key) > MaxKeySize:
+			return fault.New(fault.TooLarge, "a stored key has 1 to %d bytes, not %d; use a shorter name or ID", MaxKeySize, len(op.Key))
+		case len(op.Value) > MaxValueSize:
+			return fault.New(fault.TooLarge, "a stored value has at most %d bytes, not %d; split it", MaxValueSize, len(op.Value))
+		}
+	}
+	return nil
 }

@@ -1,0 +1,81 @@
+package pebblestore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"example.com/halfway/internal/store"
+)
+
+// Commit implements store.Store. Concurrent commits share a sync.
+func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
+	if err := batch.Validate(); err != nil {
+		return err
+	}
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	defer s.calls.Done()
+
+	writes := s.db.NewBatch()
+	defer func() {
+		if closeErr := writes.Close(); closeErr != nil {
+			err = errors.Join(err, closeErr)
+		}
+	}()
+	for _, op := range batch.Ops {
+		if err := stage(writes, op); err != nil {
+			return fmt.Errorf("write to the store: %w", err)
+		}
+	}
+	if err := s.apply(writes, batch.Conditions); err != nil {
+		return err
+	}
+	if err := writes.SyncWait(); err != nil {
+		return fmt.Errorf("sync the store: %w", err)
+	}
+	return nil
+}
+
+func stage(writes *pebble.Batch, op store.Op) error {
+	switch op.Kind {
+	case store.OpPut:
+		return writes.Set(op.Key, op.Value, nil)
+	case store.OpDelete:
+		return writes.Delete(op.Key, nil)
+	case store.OpDeleteRange:
+		if end := op.End(); bytes.Compare(op.Key, end) < 0 {
+			return writes.DeleteRange(op.Key, end, nil)
+		}
+	}
+	return nil
+}
+
+// apply makes writes visible if the conditions hold, and starts their sync.
+func (s *Store) apply(writes *pebble.Batch, conditions []store.Condition) error {
+	if slices.ContainsFunc(conditions, func(c store.Condition) bool { return !c.Shared }) {
+		s.order.Lock()
+		defer s.order.Unlock()
+	} else {
+		s.order.RLock()
+		defer s.order.RUnlock()
+	}
+	for _, condition := range conditions {
+		value, err := s.lookup(condition.Key)
+		if err != nil {
+			return err
+		}
+		if (value == nil) != (condition.Value == nil) || !bytes.Equal(value, condition.Value) {
+			return store.ErrConflict
+		}
+	}
+	if err := s.db.ApplyNoSyncWait(writes, pebble.Sync); err != nil {
+		return fmt.Errorf("write to the store: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package pebblestore
+
+import (
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"example.com/halfway/internal/fault"
+)
+
+const (
+	diskCheckInterval = 250 * time.Millisecond
+	ballastName       = "BALLAST"
+	ballastBytes      = 64 << 20
+)
+
+// diskWatch keeps Pebble from meeting a full disk, on which it ends the process.
+// Below a watermark it refuses new messages. If the disk fills all the same, it
+// gives up a ballast file, so that messages can still be received and deleted.
+type diskWatch struct {
+	files        vfs.FS
+	dir          string
+	minFreeBytes uint64 // 0: by the disk's size
+	log          *slog.Logger
+
+	hasBallast bool // run only, once started
+	full       atomic.Bool
+	quit, done chan struct{}
+}
+
+func watchDisk(files vfs.FS, dir string, minFreeBytes uint64, log *slog.Logger) *diskWatch {
+	w := &diskWatch{
+		files: files, dir: dir, minFreeBytes: minFreeBytes, log: log,
+		quit: make(chan struct{}), done: make(chan struct{}),
+	}
+	_, err := files.Stat(w.ballastPath())
+	w.hasBallast = err == nil
+	w.check()
+	go w.run()
+	return w
+}
+
+func (w *diskWatch) run() {
+	defer close(w.done)
+	ticker := time.NewTicker(diskCheckInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			w.check()
+		case <-w.quit:
+			return
+		}
+	}
+}
+
+func (w *diskWatch) stop() {
+	close(w.quit)
+	<-w.done
+}
+
+func (w *diskWatch) room() error {
+	if w.full.Load() {
+		return fault.New(fault.Quota, "the node's disk is nearly full, so it takes no new messages; receive or purge some, or free space on that disk")
+	}
+	return nil
+}
+
+func (w *diskWatch) check() {
+	usage, err := w.files.GetDiskUsage(w.dir)
+	if err != nil {
+		return // a file system that cannot tell is taken to have room
+	}
+	free, watermark := usage.AvailBytes, w.minFreeBytes
+	if watermark == 0 {
+		watermark = min(max(usage.TotalBytes/20, 128<<20), 512<<20)
+	}
+
+	// The gap between stopping and resuming keeps the state from flapping.
+	switch full := w.full.Load(); {
+	case !full && free < watermark:
+		w.full.Store(true)
+		w.log.Warn("the disk is nearly full; new messages are refused", "folder", w.dir, "free", free, "needed", watermark)
+	case full && free >= watermark+watermark/8:
+		w.full.Store(false)
+		w.log.Info("the disk has room for messages again", "folder", w.dir, "free", free)
+	}
+
+	switch {
+	case w.hasBallast && free < watermark/2:
+		w.hasBallast, err = false, w.files.Remove(w.ballastPath())
+	case !w.hasBallast && free > 2*watermark+ballastBytes:
+		w.hasBallast, err = true, w.layBallast()
+	}
+	if err != nil {
+		w.log.Warn("cannot manage the disk space kept in reserve", "error", err)
+	}
+}
+
+func (w *diskWatch) ballastPath() string { return w.files.PathJoin(w.dir, ballastName) }
+
+func (w *diskWatch) layBallast() error {
+	file, err := w.files.Create(w.ballastPath(), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Preallocate(0, ballastBytes), file.Close())
+}

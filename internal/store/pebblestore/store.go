@@ -1,0 +1,132 @@
+// Package pebblestore is the embedded storage engine: a folder that one node owns.
+package pebblestore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/store"
+)
+
+// Store implements store.Store.
+type Store struct {
+	db   *pebble.DB
+	lock *pebble.Lock
+	disk *diskWatch
+
+	// order is held exclusively from checking an Expect until its batch is
+	// visible, and shared by all other batches; never while waiting for a sync.
+	order sync.RWMutex
+
+	mu     sync.Mutex // guards closed, and adding to calls
+	closed bool
+	calls  sync.WaitGroup // Pebble panics when it is used during or after Close
+}
+
+// enter admits a call, which must end with s.calls.Done.
+func (s *Store) enter(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return fault.New(fault.Unavailable, "the node is shutting down; try again")
+	}
+	s.calls.Add(1)
+	return nil
+}
+
+// Get implements store.Store.
+func (s *Store) Get(ctx context.Context, key []byte) ([]byte, error) {
+	if err := s.enter(ctx); err != nil {
+		return nil, err
+	}
+	defer s.calls.Done()
+	value, err := s.lookup(key)
+	if err == nil && value == nil {
+		return nil, store.ErrNotFound
+	}
+	return value, err
+}
+
+// GetMany implements store.Store.
+func (s *Store) GetMany(ctx context.Context, keys [][]byte) ([][]byte, error) {
+	if err := s.enter(ctx); err != nil {
+		return nil, err
+	}
+	defer s.calls.Done()
+	values := make([][]byte, len(keys))
+	for i, key := range keys {
+		var err error
+		if values[i], err = s.lookup(key); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// lookup returns a copy of key's value, or nil if it has none.
+func (s *Store) lookup(key []byte) ([]byte, error) {
+	value, closer, err := s.db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read from the store: %w", err)
+	}
+	kept := append([]byte{}, value...)
+	return kept, closer.Close()
+}
+
+// Scan implements store.Store.
+func (s *Store) Scan(ctx context.Context, start, end []byte, visit func(key, value []byte) bool) (err error) {
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	defer s.calls.Done()
+	if end != nil && bytes.Compare(start, end) >= 0 {
+		return nil
+	}
+	iter, err := s.db.NewIterWithContext(ctx, &pebble.IterOptions{LowerBound: start, UpperBound: end})
+	if err != nil {
+		return fmt.Errorf("scan the store: %w", err)
+	}
+	defer func() { err = errors.Join(err, iter.Close()) }()
+	for ok := iter.First(); ok; ok = iter.Next() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		value, err := iter.ValueAndErr()
+		if err != nil {
+			return fmt.Errorf("scan the store: %w", err)
+		}
+		if !visit(iter.Key(), value) {
+			break
+		}
+	}
+	return nil
+}
+
+// Room implements store.Store.
+func (s *Store) Room() error { return s.disk.room() }
+
+// Close waits for the calls in progress; later ones fail.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	wasClosed := s.closed
+	s.closed = true
+	s.mu.Unlock()
+	if wasClosed {
+		return nil
+	}
+	s.calls.Wait()
+	s.disk.stop()
+	return errors.Join(s.db.Close(), s.lock.Close())
+}
