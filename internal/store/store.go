@@ -11,6 +11,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 var (
@@ -50,9 +51,9 @@ type Store interface {
 // PrefixEnd returns the first key after all that start with prefix, or nil if
 // there is none.
 func PrefixEnd(prefix []byte) []byte {
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] != 0xff {
-			return append(prefix[:i:i], prefix[i]+1)
+	for i, last := range slices.Backward(prefix) {
+		if last != 0xff {
+			return append(prefix[:i:i], last+1)
 		}
 	}
 	return nil

@@ -1,0 +1,33 @@
+# docs/development.md describes these targets.
+
+# Programs that Debian does not package are kept here, outside the checkout.
+export HALFWAY_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/halfway-tools
+export PATH := $(PATH):$(HALFWAY_TOOLS)/bin:$(HALFWAY_TOOLS)/conda/bin:/usr/sbin:/sbin
+
+PACKAGES ?= ./...
+FUZZTIME ?= 20s
+
+.PHONY: build test test-deps lint bench fuzz clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o halfway ./cmd/halfway
+
+test: test-deps
+	@scripts/test $(TESTFLAGS) $(PACKAGES)
+
+test-deps:
+	@scripts/install-test-deps
+
+lint:
+	@scripts/install-tool golangci-lint
+	env golangci-lint run $(PACKAGES)
+
+bench: test-deps
+	@scripts/install-tool nats-server rabbitmq-server
+	go run ./bench $(BENCHFLAGS) $(SUITES)
+
+fuzz:
+	@scripts/fuzz $(FUZZTIME) $(PACKAGES)
+
+clean:
+	rm -rf halfway dist test/js/node_modules
