@@ -1,0 +1,44 @@
+package gate
+
+import (
+	"cmp"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+func (g *Gate) trusts(addr netip.Addr) bool {
+	return slices.ContainsFunc(g.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// locateCaller fills in the caller's address, scheme and host.
+func (g *Gate) locateCaller(call *Call, r *http.Request) {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+	call.Caller, call.Scheme, call.Host = netip.AddrPortFrom(peer.Addr().Unmap(), peer.Port()), "http", r.Host
+	if r.TLS != nil {
+		call.Scheme = "https"
+	}
+	if !g.trusts(call.Caller.Addr()) {
+		return
+	}
+	// Each proxy appends, so only the end of a list is theirs and not the caller's.
+	list := func(header string) []string { return strings.Split(strings.Join(r.Header.Values(header), ","), ",") }
+	last := func(header string) string {
+		values := list(header)
+		return strings.TrimSpace(values[len(values)-1])
+	}
+	for _, hop := range slices.Backward(list("X-Forwarded-For")) {
+		addr, err := netip.ParseAddr(strings.TrimSpace(hop))
+		if err != nil {
+			break
+		}
+		if call.Caller = netip.AddrPortFrom(addr.Unmap(), 0); !g.trusts(call.Caller.Addr()) {
+			break
+		}
+	}
+	if scheme := strings.ToLower(last("X-Forwarded-Proto")); scheme == "http" || scheme == "https" {
+		call.Scheme = scheme
+	}
+	call.Host = cmp.Or(last("X-Forwarded-Host"), call.Host)
+}

@@ -1,0 +1,49 @@
+package gate
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/sas"
+	"example.com/halfway/internal/wire"
+)
+
+// MaxJSONBody bounds a request of the native API.
+const MaxJSONBody = 1 << 20
+
+// ReadJSON decodes a request's body, refusing fields that T lacks.
+func ReadJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, MaxJSONBody))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(&value); err == nil {
+		return value, nil
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return value, fault.New(fault.TooLarge, "the request is larger than %d KiB; send less at once", MaxJSONBody>>10)
+	}
+	return value, fault.New(fault.Invalid, "the request's JSON is not usable: %w", err)
+}
+
+// WriteJSON answers with value. It returns nil, for a Handler to return: once the
+// answer has begun there is nobody to tell of a failure.
+func WriteJSON[T any](w http.ResponseWriter, status int, value T) error {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value)
+	return nil
+}
+
+// WriteError answers with err as {"code":…,"message":…}.
+func WriteError(w http.ResponseWriter, err error) {
+	failure := fault.From(err)
+	status := failure.Code.HTTPStatus()
+	w.Header().Set(wire.ErrorHeader, string(failure.Code))
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", sas.Scheme)
+	}
+	_ = WriteJSON(w, status, failure)
+}

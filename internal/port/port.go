@@ -1,0 +1,176 @@
+// Package port serves every protocol on one TCP port. The first bytes tell them
+// apart, before TLS and again after it.
+package port
+
+import (
+	"container/list"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/halfway/internal/socket"
+	"example.com/halfway/internal/wire"
+)
+
+const (
+	// GreetingTimeout is how long a caller has to finish TLS and name its protocol.
+	GreetingTimeout = 10 * time.Second
+	// MaxGreeting bounds the callers that have yet to. The oldest makes way, so
+	// that slow callers cannot keep a quick one out.
+	MaxGreeting = 4096
+
+	acceptPause = 50 * time.Millisecond // when descriptors run out
+	sniffLength = 4
+
+	plainHTTPRefusal = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n" +
+		"Plain HTTP is refused from your address. Use https://, or have the operator pass --allow-plaintext.\n"
+	plainAMQPRefusal = "AMQP\x02\x01\x00\x00" // the protocol header that asks for TLS
+)
+
+// Port hands each connection to the handler of its protocol, which then owns it.
+type Port struct {
+	TLS *tls.Config
+	// Plaintext is who may skip TLS.
+	Plaintext []netip.Prefix
+	Log       *slog.Logger
+
+	HTTP func(net.Conn)
+	// AMQP gets the protocol header still unread, and the TLS server name, if any.
+	AMQP   func(conn net.Conn, serverName string)
+	Ticket func(net.Conn, wire.Ticket)
+	// Other gets the TLS connections that chose one of these ALPN names.
+	Other map[string]func(*tls.Conn)
+
+	mu       sync.Mutex
+	greeting list.List // of net.Conn, oldest first
+}
+
+// Serve accepts until l is closed, then waits for its handlers to return.
+func (p *Port) Serve(ctx context.Context, l net.Listener) {
+	var handlers sync.WaitGroup
+	defer handlers.Wait()
+	for {
+		conn, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			p.Log.Warn("cannot accept a connection", "error", err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		greeted := p.admit(ctx, conn)
+		handlers.Go(func() {
+			serve, err := p.greet(ctx, conn)
+			if greeted(); err != nil {
+				p.Log.Debug("dropped a connection", "from", conn.RemoteAddr(), "error", err)
+				_ = conn.Close()
+				return
+			}
+			serve()
+		})
+	}
+}
+
+// admit puts conn under the limits of the greeting, until greeted is called.
+func (p *Port) admit(ctx context.Context, conn net.Conn) (greeted func()) {
+	_ = conn.SetDeadline(time.Now().Add(GreetingTimeout))
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.greeting.Len() >= MaxGreeting {
+		if oldest, ok := p.greeting.Remove(p.greeting.Front()).(net.Conn); ok {
+			_ = oldest.Close()
+		}
+	}
+	place := p.greeting.PushBack(conn)
+	return func() {
+		stop()
+		_ = conn.SetDeadline(time.Time{})
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.greeting.Remove(place)
+	}
+}
+
+// greet reads until it knows the protocol, and returns what serves it.
+func (p *Port) greet(ctx context.Context, conn net.Conn) (serve func(), err error) {
+	first, err := sniff(conn)
+	if err != nil {
+		return nil, err
+	}
+	const handshakeRecord = 0x16
+	replayed := &socket.Prefixed{Conn: socket.Fast(conn), Prefix: first}
+	switch isAMQP := string(first) == "AMQP"; {
+	case string(first) == wire.TicketMagic:
+		var ticket wire.Ticket
+		_, err := io.ReadFull(conn, ticket[:])
+		return func() { p.Ticket(conn, ticket) }, err
+	case first[0] == handshakeRecord:
+		return p.greetSecure(ctx, tls.Server(replayed, p.TLS))
+	case !p.allowsPlaintext(conn.RemoteAddr()):
+		return nil, refusePlaintext(conn, isAMQP)
+	case isAMQP:
+		return func() { p.AMQP(replayed, "") }, nil
+	default:
+		return func() { p.HTTP(replayed) }, nil
+	}
+}
+
+func (p *Port) greetSecure(ctx context.Context, conn *tls.Conn) (serve func(), err error) {
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, err
+	}
+	state := conn.ConnectionState()
+	if other := p.Other[state.NegotiatedProtocol]; other != nil {
+		return func() { other(conn) }, nil
+	}
+	if state.NegotiatedProtocol != "" {
+		return func() { p.HTTP(conn) }, nil
+	}
+	first, err := sniff(conn)
+	replayed := &secureConn{socket.Prefixed{Conn: conn, Prefix: first}, conn}
+	if string(first) == "AMQP" {
+		return func() { p.AMQP(replayed, state.ServerName) }, err
+	}
+	return func() { p.HTTP(replayed) }, err
+}
+
+func sniff(conn net.Conn) ([]byte, error) {
+	first := make([]byte, sniffLength)
+	_, err := io.ReadFull(conn, first)
+	return first, err
+}
+
+func (p *Port) allowsPlaintext(from net.Addr) bool {
+	peer, err := netip.ParseAddrPort(from.String())
+	return err == nil && slices.ContainsFunc(p.Plaintext, func(allowed netip.Prefix) bool { return allowed.Contains(peer.Addr().Unmap()) })
+}
+
+func refusePlaintext(conn net.Conn, isAMQP bool) error {
+	refusal := plainHTTPRefusal
+	if isAMQP {
+		refusal = plainAMQPRefusal
+	}
+	_, _ = io.WriteString(conn, refusal)
+	// Closing with the request unread would reset the connection and lose the answer.
+	const enough = 64 << 10
+	_ = socket.CloseWrite(conn)
+	_, _ = io.CopyN(io.Discard, conn, enough)
+	return errors.New("plaintext is not allowed from there")
+}
+
+// secureConn lets net/http see that a sniffed connection has TLS.
+type secureConn struct {
+	socket.Prefixed
+	tls *tls.Conn
+}
+
+func (c *secureConn) ConnectionState() tls.ConnectionState { return c.tls.ConnectionState() }

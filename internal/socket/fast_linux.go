@@ -1,0 +1,141 @@
+package socket
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"unsafe"
+)
+
+// Fast makes a TCP or Unix stream socket read and write without telling the
+// scheduler. The calls cannot block, and handing the thread's work to another
+// while they run costs more than they do. Other connections are returned as is.
+func Fast(c net.Conn) net.Conn {
+	var raw syscall.RawConn
+	var err error
+	switch c := c.(type) {
+	case *net.TCPConn:
+		raw, err = c.SyscallConn()
+	case *net.UnixConn:
+		raw, err = c.SyscallConn()
+	}
+	if raw == nil || err != nil {
+		return c
+	}
+	f := &fastConn{Conn: c, raw: raw}
+	f.in.attempt, f.out.attempt = f.tryRead, f.tryWrite
+	return f
+}
+
+type fastConn struct {
+	net.Conn
+	raw     syscall.RawConn
+	in, out direction
+}
+
+// direction holds a call's arguments and results, so that it needs no closure.
+type direction struct {
+	mu      sync.Mutex
+	attempt func(fd uintptr) (done bool)
+	bytes   []byte
+	n       int
+	errno   syscall.Errno
+
+	pool     *Pool // set when the buffer is to be borrowed
+	size     int
+	borrowed *Buffer
+}
+
+// transfer uses the socket calls, which skip the file layer that read and write cross.
+func transfer(trap, fd uintptr, b []byte, flags uintptr) (int, syscall.Errno) {
+	for {
+		n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0) //nolint:gosec // b outlives the call
+		if errno == 0 {
+			return int(n), 0
+		}
+		if errno != syscall.EINTR {
+			return 0, errno
+		}
+	}
+}
+
+func (f *fastConn) tryRead(fd uintptr) bool {
+	d := &f.in
+	if d.pool != nil {
+		d.borrowed = d.pool.Get(d.size)
+		d.bytes = d.borrowed.Bytes
+	}
+	d.n, d.errno = transfer(syscall.SYS_RECVFROM, fd, d.bytes, 0)
+	if d.pool != nil && d.n == 0 {
+		d.pool.Put(d.borrowed)
+		d.borrowed, d.bytes = nil, nil
+	}
+	return d.errno != syscall.EAGAIN
+}
+
+func (f *fastConn) tryWrite(fd uintptr) bool {
+	d := &f.out
+	for d.errno = 0; d.n < len(d.bytes) && d.errno == 0; {
+		var n int
+		n, d.errno = transfer(syscall.SYS_SENDTO, fd, d.bytes[d.n:], syscall.MSG_NOSIGNAL)
+		d.n += n
+	}
+	return d.errno != syscall.EAGAIN
+}
+
+func (f *fastConn) failure(op string, errno syscall.Errno) error {
+	return &net.OpError{Op: op, Net: f.LocalAddr().Network(), Source: f.LocalAddr(), Addr: f.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
+}
+
+func (f *fastConn) readLocked() (int, error) {
+	err := f.raw.Read(f.in.attempt)
+	switch f.in.bytes = nil; {
+	case err != nil:
+		return 0, err
+	case f.in.errno != 0:
+		return 0, f.failure("read", f.in.errno)
+	case f.in.n == 0:
+		return 0, io.EOF
+	}
+	return f.in.n, nil
+}
+
+func (f *fastConn) Read(b []byte) (int, error) {
+	if len(b) == 0 {
+		return 0, nil
+	}
+	f.in.mu.Lock()
+	defer f.in.mu.Unlock()
+	f.in.bytes, f.in.pool = b, nil
+	return f.readLocked()
+}
+
+func (f *fastConn) readLazily(pool *Pool, size int) (*Buffer, error) {
+	f.in.mu.Lock()
+	defer f.in.mu.Unlock()
+	f.in.pool, f.in.size = pool, size
+	n, err := f.readLocked()
+	if err != nil {
+		return nil, err
+	}
+	buffer := f.in.borrowed
+	buffer.Bytes, f.in.borrowed = buffer.Bytes[:n], nil
+	return buffer, nil
+}
+
+func (f *fastConn) Write(b []byte) (int, error) {
+	f.out.mu.Lock()
+	defer f.out.mu.Unlock()
+	f.out.bytes, f.out.n = b, 0
+	err := f.raw.Write(f.out.attempt)
+	if f.out.bytes = nil; err == nil && f.out.errno != 0 {
+		err = f.failure("write", f.out.errno)
+	}
+	return f.out.n, err
+}
+
+func (f *fastConn) CloseWrite() error { return CloseWrite(f.Conn) }
+
+func (f *fastConn) NetConn() net.Conn { return f.Conn }

@@ -1,0 +1,48 @@
+package wire
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+)
+
+// A ticket is the first thing an agent sends on a spliced carrier:
+//
+//	TicketMagic (4) | the issuing node's id (8) | secret (16)
+//
+// The node answers with TicketAccepted or TicketRefused, and from then on only
+// passes bytes. The magic's first byte starts no HTTP, TLS or AMQP connection.
+const (
+	TicketMagic    = "\xf7HW\x01"
+	TicketAccepted = "\xf7HWY"
+	TicketRefused  = "\xf7HWN"
+
+	// NodeIDLength is the length of the text that identifies a running node.
+	NodeIDLength = 8
+)
+
+// Ticket buys one side of one pipe through a node. The magic is not part of it.
+type Ticket [NodeIDLength + 16]byte
+
+// NewTicket makes a ticket that names node as its issuer.
+func NewTicket(node string) (t Ticket) {
+	copy(t[:NodeIDLength], node)
+	_, _ = rand.Read(t[NodeIDLength:]) // never fails
+	return t
+}
+
+// Node returns the id of the node that issued t.
+func (t Ticket) Node() string { return string(t[:NodeIDLength]) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (t Ticket) MarshalText() ([]byte, error) { return base64.RawURLEncoding.AppendEncode(nil, t[:]), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *Ticket) UnmarshalText(text []byte) error {
+	raw, err := base64.RawURLEncoding.AppendDecode(nil, text)
+	if err != nil || len(raw) != len(t) {
+		return errors.New("malformed ticket")
+	}
+	*t = Ticket(raw)
+	return nil
+}
