@@ -46,7 +46,7 @@ func (c Credentials) GoString() string { return c.String() }
 // saved, else those in the data folder of a node on this machine.
 func Load() (Credentials, error) {
 	if secret := os.Getenv("HALFWAY_CONNECTION_STRING"); secret != "" {
-		return withCA(Credentials{Secret: secret, Source: "HALFWAY_CONNECTION_STRING"}, os.Getenv("HALFWAY_CA"))
+		return Credentials{Secret: secret, Source: "HALFWAY_CONNECTION_STRING"}.Trusting(os.Getenv("HALFWAY_CA"))
 	}
 	switch saved := Profiles(); {
 	case len(saved) == 1:
@@ -70,10 +70,11 @@ func LoadFile(path, caPath string) (Credentials, error) {
 	if err != nil {
 		return Credentials{}, fault.New(fault.Invalid, "cannot read the credentials: %w", err)
 	}
-	return withCA(Credentials{Secret: strings.TrimSpace(secret), Source: path}, caPath)
+	return Credentials{Secret: strings.TrimSpace(secret), Source: path}.Trusting(caPath)
 }
 
-func withCA(c Credentials, caPath string) (_ Credentials, err error) {
+// Trusting returns c with the certificates in a PEM file, unless caPath is empty.
+func (c Credentials) Trusting(caPath string) (_ Credentials, err error) {
 	if caPath == "" {
 		return c, nil
 	}

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"context"
 	"strings"
 	"time"
 
@@ -61,9 +62,18 @@ func (v View) entry(path names.Path, leaf *Leaf) Entry {
 	return entry
 }
 
-// Browse returns up to size children of path, those after the cursor. It reports
-// false for a name that is absent or hidden, which a caller cannot tell apart.
-func (t *Tree) Browse(view View, path names.Path, after string, size int) (page Page, next string, found bool) {
+// Window picks a page.
+type Window struct {
+	After string // a cursor from the page before
+	Size  int    // branches on the way to the last name may add to it
+	Depth int    // 1 for the children alone
+}
+
+// Browse returns the names beneath path, each branch before what it holds, and the
+// cursor of the next page. It reports false for a name that is absent or hidden,
+// which a caller cannot tell apart.
+func (t *Tree) Browse(ctx context.Context, view View, path names.Path, window Window) (page Page, next string, found bool) {
+	t.directory.Refresh(ctx, nil)
 	state, prefix := t.directory.State(), beneath(view.Namespace, path)
 	page = Page{Namespace: view.Namespace, Entries: []Entry{}}
 	page.Entry = Entry{Path: path, Kind: KindBranch, URL: view.Origin + "/", Updated: time.Unix(0, 0).UTC()}
@@ -78,39 +88,44 @@ func (t *Tree) Browse(view View, path names.Path, after string, size int) (page 
 		return page, "", true
 	}
 	// firstVisible finds the next leaf that the caller may see.
-	firstVisible := func(from string) (string, *Leaf) {
-		for key, leaf := range leafTable.From(state, prefix, prefix+from) {
+	firstVisible := func(from string) *Leaf {
+		for _, leaf := range leafTable.From(state, prefix, prefix+from) {
 			if view.sees(leaf) {
-				return key[len(prefix):], leaf
+				return leaf
 			}
 		}
-		return "", nil
+		return nil
 	}
-	if _, leaf := firstVisible(""); leaf != nil {
+	if leaf := firstVisible(""); leaf != nil {
 		page.Entry = view.entry(leaf.Path.Prefix(path.Depth()), leaf)
 	} else {
 		return page, "", path.IsRoot() || view.Covers(path) && !view.Covers(path.Parent())
 	}
-	for {
-		key, leaf := firstVisible(resumeAfter(after))
+	for after := window.After; ; {
+		leaf := firstVisible(resumeAfter(after))
 		if leaf == nil {
 			return page, "", true
 		}
-		if len(page.Entries) == size {
+		if len(page.Entries) >= window.Size {
 			return page, after, true
 		}
-		entry := view.entry(leaf.Path.Prefix(path.Depth()+1), leaf)
-		if page.Entries = append(page.Entries, entry); entry.Updated.After(page.Updated) {
-			page.Updated = entry.Updated
+		previous := prefix + after
+		for depth := path.Depth() + 1; depth <= min(leaf.Path.Depth(), path.Depth()+window.Depth); depth++ {
+			name := leaf.Path.Prefix(depth)
+			if after = Key(view.Namespace, name)[len(prefix):]; depth < leaf.Path.Depth() {
+				after += "/"
+			}
+			if !strings.HasPrefix(previous, Key(view.Namespace, name)+"/") {
+				page.Entries = append(page.Entries, view.entry(name, leaf))
+			}
 		}
-		after = key
-		if child, _, isBranch := strings.Cut(key, "/"); isBranch {
-			after = child + "/"
+		if leaf.Created.After(page.Updated) {
+			page.Updated = leaf.Created
 		}
 	}
 }
 
-// resumeAfter returns the first key past a child. A cursor is the child's name,
+// resumeAfter returns the first key past a name. A cursor is its relative path,
 // with a slash if it is a branch, whose leaves are then all skipped.
 func resumeAfter(cursor string) string {
 	if branch, ok := strings.CutSuffix(cursor, "/"); ok {

@@ -1,0 +1,11 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func relayCommands(a *app) []*cobra.Command {
+	return append([]*cobra.Command{lsCommand(a)}, doctorCommands(a)...)
+}
+
+func operatorCommands(a *app) []*cobra.Command {
+	return append(backupCommands(a), versionCommands(a)...)
+}

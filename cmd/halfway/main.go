@@ -1,0 +1,101 @@
+// Command halfway is the node, the agents and the command line of Halfway.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"example.com/halfway/internal/fault"
+)
+
+// Exit statuses, besides 0.
+const (
+	exitFailed  = 1
+	exitUsage   = 2
+	exitRefused = 3
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the drain, and the process
+	os.Exit(run(ctx, &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}, os.Args[1:]))
+}
+
+func run(ctx context.Context, a *app, args []string) int {
+	root := rootCommand(a)
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if !a.started {
+		err = fault.New(fault.Invalid, "%w\nSee: %s --help", err, command.CommandPath())
+	}
+	a.printError(err)
+	switch {
+	case fault.Refused(err):
+		return exitRefused
+	case fault.CodeOf(err) == fault.Invalid:
+		return exitUsage
+	default:
+		return exitFailed
+	}
+}
+
+func rootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "halfway",
+		Short:         "Where services and their consumers meet when neither can accept a connection",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			// Cobra checks these after this hook, where they would not count as wrong usage.
+			err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+			a.started = err == nil
+			return err
+		},
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	flags := root.PersistentFlags()
+	flags.BoolVar(&a.json, "json", false, "print results and events as JSON, one a line")
+	flags.StringVar(&a.profile, "profile", "", "use the credentials saved under this `name`")
+	flags.StringVar(&a.namespace, "namespace", "", "act in this `namespace`, with the operator's key")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log in detail")
+
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Relay", relayCommands(a)...)
+	group("Messaging", messagingCommands(a)...)
+	group("Credentials", loginCommand(a), whoamiCommand(a), tokenCommand(a), keyCommand(a))
+	group("Running a node", append([]*cobra.Command{serveCommand(a), healthCommand(a), namespaceCommand(a)}, operatorCommands(a)...)...)
+	return root
+}
+
+// parent returns a command that only holds others, and refuses an unknown one.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use: use, Short: short,
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return fmt.Errorf("%s needs a subcommand", command.CommandPath())
+			}
+			return cobra.NoArgs(command, args)
+		},
+		RunE: func(*cobra.Command, []string) error { return nil },
+	}
+	command.AddCommand(children...)
+	return command
+}

@@ -1,0 +1,15 @@
+package node
+
+import (
+	"context"
+
+	"example.com/halfway/internal/fault"
+)
+
+type clusterPart struct{}
+
+func (n *Node) wireCluster(context.Context) error { return nil }
+
+func (n *Node) checkStore(context.Context, string) error {
+	return fault.New(fault.NotAllowed, "this node cannot place a namespace in another database")
+}
