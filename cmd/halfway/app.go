@@ -124,7 +124,7 @@ func (a *app) confirm(yes bool, question string) error {
 
 func isTerminal[Stream any](stream Stream) bool {
 	file, ok := any(stream).(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) //nolint:gosec // descriptors are small
+	return ok && term.IsTerminal(int(file.Fd())) // descriptors are small
 }
 
 // printable escapes what a terminal would act on instead of showing.

@@ -122,7 +122,7 @@ func (n *Node) WebSocket(ctx context.Context, dialer websocket.Dialer, address, 
 		dialer.NetDialTLSContext = dialer.NetDialContext
 		n.authorize(header)
 		scheme, _, _ := strings.Cut(n.Origin(), ":")
-		conn, response, err := dialer.DialContext(ctx, "ws"+strings.TrimPrefix(scheme, "http")+"://"+address+path, header) //nolint:bodyclose // it is in memory
+		conn, response, err := dialer.DialContext(ctx, "ws"+strings.TrimPrefix(scheme, "http")+"://"+address+path, header) // it is in memory
 		switch open := abandon(); {
 		case err == nil && open:
 			return conn, nil

@@ -117,7 +117,7 @@ func requestTunnel(conn net.Conn, via *url.URL, address string) error {
 		return err
 	}
 	// The reader swallows nothing, since a node never speaks first.
-	response, err := http.ReadResponse(bufio.NewReader(conn), request) //nolint:bodyclose // the body is the tunnel
+	response, err := http.ReadResponse(bufio.NewReader(conn), request) // the body is the tunnel
 	switch {
 	case err != nil:
 		return err

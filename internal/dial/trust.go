@@ -58,7 +58,7 @@ func newTrust(caPEM string, pinned *sas.Fingerprint) (trust, error) {
 func (t trust) config(host string) *tls.Config {
 	return &tls.Config{
 		ServerName: host, NextProtos: t.protocols, MinVersion: tls.VersionTLS12,
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection does it, with a root that may arrive in the chain
+		InsecureSkipVerify: true, // VerifyConnection does it, with a root that may arrive in the chain
 		VerifyConnection:   func(state tls.ConnectionState) error { return t.verify(host, state.PeerCertificates) },
 	}
 }

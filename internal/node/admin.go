@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/http/pprof" //nolint:gosec // served behind a key, never from the default mux
+	"net/http/pprof" // served behind a key, never from the default mux
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"

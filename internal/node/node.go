@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,7 +23,7 @@ import (
 	"example.com/halfway/internal/pki"
 	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/store"
-	"example.com/halfway/internal/store/engine"
+	"example.com/halfway/internal/store/pebblestore"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/registry"
 )
@@ -122,7 +123,7 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 	if err := os.MkdirAll(n.config.DataDir, 0o700); err != nil {
 		return fault.New(fault.Invalid, "cannot make the data folder: %w; pass another --data", err)
 	}
-	if n.store, err = engine.Open(ctx, engine.Config{DataDir: n.config.DataDir, URL: n.config.StoreURL, Logger: n.log}); err != nil {
+	if n.store, err = pebblestore.Open(ctx, filepath.Join(n.config.DataDir, "store"), pebblestore.Options{Logger: n.log}); err != nil {
 		return err
 	}
 	n.onClose(func() {

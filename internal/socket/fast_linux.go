@@ -51,7 +51,7 @@ type direction struct {
 // transfer uses the socket calls, which skip the file layer that read and write cross.
 func transfer(trap, fd uintptr, b []byte, flags uintptr) (int, syscall.Errno) {
 	for {
-		n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0) //nolint:gosec // b outlives the call
+		n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0) // b outlives the call
 		if errno == 0 {
 			return int(n), 0
 		}

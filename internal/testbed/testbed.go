@@ -29,7 +29,7 @@ type T interface {
 	TempDir() string
 }
 
-//nolint:gochecknoglobals // these only remember what is the same for the whole process
+// these only remember what is the same for the whole process
 var (
 	root = sync.OnceValues(func() (string, error) {
 		out, err := exec.Command("go", "env", "GOMOD").Output()
@@ -84,7 +84,7 @@ func FreePorts(t T, count int) int {
 	t.Helper()
 	const lowest, span, tries = 10_000, 22_000, 100
 	for range tries {
-		first, free := lowest+rand.IntN(span-count), 0 //nolint:gosec // no secret
+		first, free := lowest+rand.IntN(span-count), 0 // no secret
 		for free < count && isFree(first+free) {
 			free++
 		}
