@@ -121,7 +121,7 @@ linters:
             - {pkg: example.com/halfway/internal/store/pebblestore, desc: *engine}
             - {pkg: example.com/halfway/internal/store/pgstore, desc: *engine}
         pion-stays-in-nat:
-          files: ["$all", "!${base-path}/nat/**", "!$test"]
+          files: ["$all", "!${base-path}/{nat,bench,test}/**", "!$test"]
           deny:
             - {pkg: github.com/pion, desc: "use the nat package"}
         leaves:

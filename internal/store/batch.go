@@ -6,10 +6,11 @@ import (
 	"example.com/halfway/internal/fault"
 )
 
-// The largest key and value that every engine takes.
+// The largest key, value and batch that every engine takes.
 const (
 	MaxKeySize   = 2048
 	MaxValueSize = 128 << 20
+	MaxBatchSize = 768 << 20
 )
 
 // OpKind says what an Op does.
@@ -28,12 +29,12 @@ type Op struct {
 	Key, Value []byte
 }
 
-// End returns where the range of an OpDeleteRange ends; never nil.
-func (op Op) End() []byte {
-	if op.Value == nil {
+// Bound returns the end of a range, with a key after all others in place of nil.
+func Bound(end []byte) []byte {
+	if end == nil {
 		return bytes.Repeat([]byte{0xff}, MaxKeySize+1)
 	}
-	return op.Value
+	return end
 }
 
 // Condition is a value that a key must have for a batch to commit. A nil Value
@@ -78,8 +79,19 @@ func (b *Batch) Reset() {
 	b.Ops, b.Conditions = b.Ops[:0], b.Conditions[:0]
 }
 
-// Validate refuses a batch that writes a key or value of a size out of bounds.
+// Size returns the bytes of the batch's keys and values.
+func (b *Batch) Size() (size int) {
+	for _, op := range b.Ops {
+		size += len(op.Key) + len(op.Value)
+	}
+	return size
+}
+
+// Validate refuses a batch that is past a limit of size.
 func (b *Batch) Validate() error {
+	if size := b.Size(); size > MaxBatchSize {
+		return fault.New(fault.TooLarge, "one commit writes at most %d bytes, not %d; send less at once", MaxBatchSize, size)
+	}
 	for _, op := range b.Ops {
 		switch {
 		case op.Kind != OpPut:

@@ -49,7 +49,7 @@ func stage(writes *pebble.Batch, op store.Op) error {
 	case store.OpDelete:
 		return writes.Delete(op.Key, nil)
 	case store.OpDeleteRange:
-		if end := op.End(); bytes.Compare(op.Key, end) < 0 {
+		if end := store.Bound(op.Value); bytes.Compare(op.Key, end) < 0 {
 			return writes.DeleteRange(op.Key, end, nil)
 		}
 	}
