@@ -1,10 +1,12 @@
 package nat
 
 import (
+	"context"
 	"io"
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 )
 
 const (
@@ -21,6 +23,23 @@ type Node struct {
 	Addr netip.Addr
 	// STUN is zero if the node's STUN ports cannot be asked.
 	STUN STUNAccess
+}
+
+// LocateNode returns the node called host, which was reached without a proxy at
+// the address reached. It prefers the node's IPv4 address, since that is where
+// there is a NAT to discover.
+func LocateNode(ctx context.Context, host string, reached netip.Addr, access STUNAccess) Node {
+	node := Node{Addr: reached.Unmap(), STUN: access}
+	if node.Addr.Is6() && !node.local() {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if found, err := net.DefaultResolver.LookupNetIP(ctx, "ip4", host); err == nil {
+			if v4 := (Node{Addr: found[0].Unmap(), STUN: access}); v4.source().IsValid() && !v4.local() {
+				return v4
+			}
+		}
+	}
+	return node
 }
 
 // local reports whether the agent keeps to loopback. A node on the agent's own

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -126,6 +127,11 @@ func (l *Lab) Lose(percent int) error { return l.run(nil, "lose", strconv.Itoa(p
 
 // Narrow limits each host's line, both ways.
 func (l *Lab) Narrow(megabits int) error { return l.run(nil, "narrow", strconv.Itoa(megabits)) }
+
+// RouterIP returns the public address of A's or B's NAT.
+func (l *Lab) RouterIP(host Host) net.IP {
+	return net.ParseIP(map[Host]string{A: "198.51.100.2", B: "203.0.113.2"}[host])
+}
 
 // Prefix returns the words that, put before a command, run it on host as the same process.
 func (l *Lab) Prefix(host Host) []string { return []string{"ip", "netns", "exec", l.namespace(host)} }
