@@ -1,0 +1,294 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"example.com/halfway/broker/filter"
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/store"
+)
+
+// definition is the stored form of an entity.
+type definition struct {
+	Path      names.Path `json:"path"`
+	Kind      Kind       `json:"kind"`
+	Settings  Settings   `json:"settings"`
+	CreatedAt int64      `json:"createdAt"`
+	UpdatedAt int64      `json:"updatedAt"`
+}
+
+// Create makes an entity, or returns fault.Conflict if its path is taken. A
+// subscription's path comes from SubscriptionPath; it starts with the given
+// rules, or without any with filter.DefaultRuleName, which matches everything.
+func (b *Broker) Create(ctx context.Context, path names.Path, kind Kind, settings Settings, rules ...filter.Spec) (*Entity, error) {
+	settings, err := settings.Resolve(kind)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := firstRules(kind, rules)
+	if err != nil {
+		return nil, err
+	}
+	d := definition{Path: path, Kind: kind, Settings: settings}
+	e, err := b.claimAndCreate(ctx, d, compiled)
+	if err == nil {
+		err = e.apply(ctx, func() error { return nil })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func (b *Broker) claimAndCreate(ctx context.Context, d definition, rules []namedRule) (*Entity, error) {
+	b.admin.Lock()
+	defer b.admin.Unlock()
+	if err := b.enter(); err != nil {
+		return nil, err
+	}
+	topic, err := b.checkNew(&d, len(rules))
+	b.leave()
+	if err != nil {
+		return nil, err
+	}
+	if topic != nil {
+		topic.routes.mu.Lock()
+		defer topic.routes.mu.Unlock()
+	} else if b.config.Names != nil {
+		if err := b.config.Names.Claim(ctx, d.Path, d.Kind); err != nil {
+			return nil, err
+		}
+	}
+	if err := b.enter(); err != nil {
+		return nil, err
+	}
+	defer b.leave()
+	b.lastEntity++
+	d.CreatedAt, d.UpdatedAt = b.now, b.now
+	e := b.install(b.lastEntity, d, topic)
+	e.saveDefinition()
+	for _, rule := range rules {
+		e.putRule(rule)
+	}
+	if topic != nil {
+		e.touch()
+	}
+	e.start()
+	return e, nil
+}
+
+// checkNew says whether d may be created, and returns its topic if it has one.
+func (b *Broker) checkNew(d *definition, rules int) (topic *Entity, err error) {
+	if existing := b.entities[d.Path.Key()]; existing != nil {
+		return nil, fault.New(fault.Conflict, "the %s %s already exists; update or delete it, or choose another name", existing.kind, existing.path)
+	}
+	if d.Kind == Subscription {
+		topic, err = b.topicFor(d.Path)
+	} else {
+		err = b.checkPlace(d.Path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if limit := b.config.Limits.Entities; len(b.entities) >= limit {
+		return nil, fault.New(fault.Quota, "the namespace has its limit of %d entities; delete some", limit)
+	}
+	if err := b.checkRuleBudget(rules); err != nil {
+		return nil, err
+	}
+	return topic, b.checkTargets(d.Path, &Settings{}, &d.Settings)
+}
+
+func (b *Broker) topicFor(subscription names.Path) (*Entity, error) {
+	path, err := topicOf(subscription)
+	if err != nil {
+		return nil, err
+	}
+	switch topic := b.entities[path.Key()]; {
+	case topic == nil:
+		return nil, errNoEntity(path)
+	case topic.kind != Topic:
+		return nil, fault.New(fault.NotAllowed, "%s is a %s; only a topic has subscriptions", path, topic.kind)
+	case len(topic.subscriptions) >= MaxSubscriptions:
+		return nil, fault.New(fault.Quota, "topic %s has its limit of %d subscriptions; delete some, or use another topic", path, MaxSubscriptions)
+	default:
+		return topic, nil
+	}
+}
+
+func (b *Broker) checkPlace(path names.Path) error {
+	if path.IsRoot() {
+		return fault.New(fault.Invalid, "an entity needs a name")
+	}
+	if b.branches[path.Key()] > 0 {
+		return fault.New(fault.Conflict, "there are entities beneath %s; choose another name", path)
+	}
+	for above := range path.Lineage() {
+		if leaf := b.entities[above.Key()]; leaf != nil {
+			return fault.New(fault.Conflict, "%s is a %s, so nothing can be created beneath it; choose another name", leaf.path, leaf.kind)
+		}
+	}
+	return nil
+}
+
+// checkTargets checks the forwarding targets that next changes.
+func (b *Broker) checkTargets(self names.Path, old, next *Settings) error {
+	for _, change := range [][2]Forward{{old.ForwardTo, next.ForwardTo}, {old.ForwardDeadLettersTo, next.ForwardDeadLettersTo}} {
+		path := change[1].Path
+		switch target := b.entities[path.Key()]; {
+		case path.IsRoot() || path.Equal(change[0].Path):
+		case path.Equal(self):
+			return fault.New(fault.Invalid, "%s cannot forward to itself; choose another target", self)
+		case target == nil:
+			return fault.New(fault.Invalid, "the forwarding target %s does not exist; create it first", path)
+		case target.kind != Queue && target.kind != Topic:
+			return fault.New(fault.Invalid, "the forwarding target %s is a %s; choose a queue or a topic", path, target.kind)
+		}
+	}
+	return nil
+}
+
+// install puts an entity in the index.
+func (b *Broker) install(id uint64, d definition, topic *Entity) *Entity {
+	e := &Entity{
+		b: b, id: id, path: d.Path, kind: d.Kind, topic: topic,
+		createdAt: d.CreatedAt, updatedAt: d.UpdatedAt, idleSince: b.now, grace: firstReceiverGrace,
+	}
+	e.settings.Store(&d.Settings)
+	for part := range e.sources {
+		e.sources[part].init(e, Part(part))
+	}
+	switch d.Kind {
+	case Topic:
+		e.routes, e.subscriptions = &routing{}, map[uint64]*Entity{}
+	case Subscription:
+		e.rules, topic.subscriptions[id] = map[string]namedRule{}, e
+	default:
+	}
+	b.entities[e.path.Key()] = e
+	e.countInTree(1)
+	return e
+}
+
+func (e *Entity) countInTree(change int) {
+	b := e.b
+	b.usage.Entities += change
+	if e.topic != nil {
+		return
+	}
+	for above := range e.path.Parent().Lineage() {
+		if b.branches[above.Key()] += change; b.branches[above.Key()] == 0 {
+			delete(b.branches, above.Key())
+		}
+	}
+}
+
+// start makes e act on its settings.
+func (e *Entity) start() {
+	for part := range e.sources {
+		e.sources[part].reconfigure()
+	}
+	e.wakeSenders()
+	e.arm(e.nextDeadline())
+}
+
+func (e *Entity) saveDefinition() {
+	value, _ := json.Marshal(definition{e.path, e.kind, e.Settings(), e.createdAt, e.updatedAt}) // no field can fail
+	e.b.group.batch.Put(e.b.keys.numbered(nil, areaDefinitions, e.id), value)
+}
+
+// Update replaces all of e's settings. Messages keep the expiry that they have.
+func (e *Entity) Update(ctx context.Context, settings Settings) error {
+	settings, err := settings.Resolve(e.kind)
+	if err != nil {
+		return err
+	}
+	return e.apply(ctx, func() error {
+		old := e.settings.Load()
+		if err := old.checkChange(e.kind, &settings); err != nil {
+			return err
+		}
+		if err := e.b.checkTargets(e.path, old, &settings); err != nil {
+			return err
+		}
+		e.settings.Store(&settings)
+		e.updatedAt, e.idleSince = e.b.now, e.b.now
+		e.saveDefinition()
+		e.start()
+		return nil
+	})
+}
+
+// Delete removes e with its messages, and a topic with its subscriptions.
+func (e *Entity) Delete(ctx context.Context) error {
+	return e.deleteIf(ctx, func() bool { return true })
+}
+
+var errStillWanted = errors.New("the entity is in use again")
+
+func (e *Entity) deleteIf(ctx context.Context, unwanted func() bool) error {
+	b := e.b
+	// Once begun, a deletion is seen through, or the name would stay claimed.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*commitTimeout)
+	defer cancel()
+	b.admin.Lock()
+	defer b.admin.Unlock()
+	done := make(chan error, 1)
+	unlock := e.lockRoutes()
+	err := e.stage(func(err error) { done <- err }, func() error {
+		if !unwanted() {
+			return errStillWanted
+		}
+		e.drop()
+		return nil
+	})
+	unlock()
+	if err == nil {
+		err = await(ctx, done)
+	}
+	if err != nil || e.topic != nil || b.config.Names == nil {
+		return err
+	}
+	return b.config.Names.Release(ctx, e.path)
+}
+
+func (e *Entity) drop() {
+	b := e.b
+	for _, subscription := range e.subscriptions {
+		subscription.drop()
+	}
+	e.deleted = true
+	e.end(errNoEntity(e.path))
+	for _, rule := range e.rules {
+		e.unindexRule(rule)
+	}
+	for part := range e.sources {
+		e.sources[part].drop()
+	}
+	e.charge(-int64(e.duplicates.order.len()) * duplicateCost)
+	e.duplicates, e.deadlines = duplicates{}, nil
+	if e.topic != nil {
+		delete(e.topic.subscriptions, e.id)
+	}
+	delete(b.entities, e.path.Key())
+	e.countInTree(-1)
+	for _, area := range []byte{areaDefinitions, areaIndex} {
+		prefix := b.keys.numbered(nil, area, e.id)
+		b.group.batch.DeleteRange(prefix, store.PrefixEnd(prefix))
+	}
+}
+
+// end stops everything that waits on e, because it or its broker has gone.
+func (e *Entity) end(err error) {
+	for part := range e.sources {
+		e.sources[part].evict(err)
+		e.sources[part].stopForwarding()
+	}
+	e.wakeSenders()
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+}

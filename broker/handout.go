@@ -1,0 +1,278 @@
+package broker
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"example.com/halfway/broker/message"
+	"example.com/halfway/internal/fault"
+)
+
+// Mode is how messages are taken.
+type Mode uint8
+
+// The modes.
+const (
+	// PeekLock locks each message until it is settled or its lock runs out.
+	PeekLock Mode = iota
+	// ReceiveAndDelete deletes each message before it is delivered.
+	ReceiveAndDelete
+	// browse leaves messages as they are.
+	browse
+)
+
+// Token names a lock. The zero Token names none.
+type Token [16]byte
+
+// ParseToken reads what Token.String wrote.
+func ParseToken(text string) (Token, error) {
+	id, err := uuid.Parse(text)
+	if err != nil {
+		return Token{}, fault.New(fault.Invalid, "%.60q is not a lock token; use the one that came with the message or session", text)
+	}
+	return Token(id), nil
+}
+
+// String formats t as a UUID.
+func (t Token) String() string { return uuid.UUID(t).String() }
+
+// Sequence returns the number of the message that t locks.
+func (t Token) Sequence() int64 { return int64(binary.BigEndian.Uint64(t[8:])) }
+
+func (t Token) secret() uint64 { return binary.BigEndian.Uint64(t[:]) }
+
+func newToken(secret uint64, sequence int64) (t Token) {
+	binary.BigEndian.PutUint64(t[:], secret)
+	binary.BigEndian.PutUint64(t[8:], uint64(sequence))
+	return t
+}
+
+// newSecret is never 0. The runtime's generator is ChaCha8, seeded by the system.
+func newSecret() uint64 { return rand.Uint64() | 1 }
+
+// Delivery is a message as it is handed out. The bytes that it refers to never
+// change, and must not be changed.
+type Delivery struct {
+	message.Message
+	// Token and LockedUntil are zero unless the message is locked for the caller.
+	Token       Token
+	LockedUntil time.Time
+}
+
+// handout is messages that go to one reader after their group is committed.
+type handout struct {
+	source   *Source
+	mode     Mode
+	items    []item
+	bytes    int64
+	receiver *Receiver
+	read     func([]Delivery, error) // if there is no receiver
+}
+
+// item is an entry as it was when it was handed out.
+type item struct {
+	entry
+	original              *entry
+	lockedUntil           int64
+	bodyFrame, patchFrame []byte
+}
+
+func (s *Source) newHandout(mode Mode) *handout {
+	b := s.entity.b
+	h := b.handouts.get()
+	h.source, h.mode = s, mode
+	b.group.callbacks = append(b.group.callbacks, callback{handout: h})
+	return h
+}
+
+// take adds e to h. Unless h is for browsing, e must be placed.
+func (h *handout) take(e *entry) {
+	s := h.source
+	entity := s.entity
+	var until int64
+	if h.mode != browse {
+		s.withdraw(e)
+	}
+	if h.mode == PeekLock {
+		e.lock = newSecret()
+		s.locked++
+		if session := s.laneOf(e).session; session != nil {
+			session.locked.add(e)
+			until = session.holder.until
+		} else if h.receiver == nil || !h.receiver.forwards {
+			until = entity.b.now + entity.settings.Load().Lock.Milliseconds()
+			entity.setDeadline(e, until)
+		}
+	}
+	h.items = append(h.items, item{entry: *e, original: e, lockedUntil: until})
+	h.bytes += e.size()
+	entity.b.loading += e.size()
+	if h.mode == ReceiveAndDelete {
+		s.remove(e)
+		entity.counters.Completed++
+	}
+	if h.mode != browse && (h.receiver == nil || !h.receiver.forwards) {
+		entity.counters.Delivered++
+	}
+}
+
+// resolve finds the frames of h's items, whose packs are in memory.
+func (h *handout) resolve() (err error) {
+	for i := range h.items {
+		it := &h.items[i]
+		if it.bodyFrame, err = it.body.frame(); err != nil {
+			return err
+		}
+		if it.patchFrame, err = it.extra().patch.frame(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// loaded runs under Broker.mu once h's group is committed.
+func (h *handout) loaded() {
+	s := h.source
+	s.entity.b.loading -= h.bytes
+	for i := range h.items {
+		if it := &h.items[i]; it.patchFrame != nil && h.mode == PeekLock && it.stillLocked() {
+			if s.patches == nil {
+				s.patches = map[*entry][]byte{}
+			}
+			s.patches[it.original] = slices.Clone(it.patchFrame) // or it would pin its pack
+		}
+	}
+}
+
+func (it *item) stillLocked() bool { return it.original.lock == it.lock }
+
+func (c *committer) deliver(h *handout) {
+	// The properties of earlier deliveries lend their room.
+	c.deliveries = slices.Grow(c.deliveries[:0], len(h.items))
+	deliveries := c.deliveries[:len(h.items)]
+	for i := 0; i < len(deliveries) && c.err == nil; i++ {
+		if err := h.items[i].decode(&deliveries[i], h); err != nil {
+			c.b.lock()
+			c.fail(err)
+			c.b.leave()
+		}
+	}
+	switch {
+	case h.receiver == nil && c.err != nil:
+		h.read(nil, c.err)
+	case h.receiver == nil:
+		h.read(deliveries, nil)
+	case c.err == nil:
+		h.receiver.deliver(h, deliveries)
+	}
+	for i := range deliveries {
+		deliveries[i].Reset()
+	}
+	*h = handout{items: emptied(h.items)}
+	c.b.handouts.put(h)
+}
+
+func (it *item) decode(d *Delivery, h *handout) error {
+	m, x := &d.Message, it.extra()
+	if err := m.Decode(it.bodyFrame[frameHeader:]); err != nil {
+		return err
+	}
+	if it.patchFrame != nil {
+		var patch message.Message
+		if err := patch.Decode(it.patchFrame[frameHeader:]); err != nil {
+			return err
+		}
+		if x.rewritten {
+			patch.Body = m.Body
+			*m = patch
+		} else {
+			setAll(&m.Properties, patch.Properties)
+		}
+	}
+	it.reason.mark(&m.Properties)
+	m.Stamp = message.Stamp{
+		Sequence: it.sequence, EnqueuedSequence: it.origin, EnqueuedAt: timeOf(it.enqueuedAt), ExpiresAt: timeOf(it.expiresAt),
+		DeliveryCount: int(it.deliveries), State: it.state, DeadLetterSource: x.deadLetterSource,
+	}
+	if it.expiresAt != 0 && (h.receiver == nil || !h.receiver.forwards) {
+		m.TTL = time.Duration(it.expiresAt-it.enqueuedAt) * time.Millisecond
+		if it.state == message.Scheduled { // its life starts when it is enqueued
+			m.ExpiresAt = timeOf(x.notBefore).Add(m.TTL)
+		}
+	}
+	d.Token, d.LockedUntil = Token{}, timeOf(it.lockedUntil)
+	if h.mode == PeekLock {
+		d.Token = newToken(it.lock, it.sequence)
+	}
+	return nil
+}
+
+// setAll is Set for each of changes, in a time that is linear in both lists.
+func setAll(properties *message.Properties, changes message.Properties) {
+	at := make(map[string]int, len(*properties))
+	for i, p := range *properties {
+		at[p.Name] = i
+	}
+	for _, change := range changes {
+		if i, ok := at[change.Name]; ok {
+			(*properties)[i] = change
+		} else {
+			at[change.Name] = len(*properties)
+			*properties = append(*properties, change)
+		}
+	}
+}
+
+// mark makes the dead-letter properties say r.
+func (r reason) mark(properties *message.Properties) {
+	switch r {
+	case noReason:
+	case resubmitted:
+		properties.Remove(message.DeadLetterReason)
+		properties.Remove(message.DeadLetterDescription)
+	default:
+		name, description := r.text()
+		properties.Set(message.DeadLetterReason, message.String(name))
+		properties.Set(message.DeadLetterDescription, message.String(description))
+	}
+}
+
+// giveBack undoes the taking of messages that reached nobody.
+func (s *Source) giveBack(mode Mode, items []item) {
+	entity := s.entity
+	if entity.deleted || entity.b.failed {
+		return
+	}
+	for i := range items {
+		switch it := &items[i]; {
+		case mode == ReceiveAndDelete:
+			e, x := it.entry, it.extra()
+			e.body = entity.keep(it.bodyFrame)
+			if it.patchFrame != nil {
+				x.patch = entity.keep(it.patchFrame)
+				e.setExtra(x)
+			}
+			if e.session != nil {
+				e.session = entity.Source(Main).session(e.session.id)
+			}
+			s.add(&e)
+			entity.counters.Completed--
+		case it.stillLocked():
+			s.withdraw(it.original)
+			s.place(it.original)
+		}
+	}
+}
+
+// keepDeliveries copies deliveries out of the committer's slice.
+func keepDeliveries(deliveries []Delivery) []Delivery {
+	kept := slices.Clone(deliveries)
+	for i := range kept {
+		kept[i].Properties = slices.Clone(kept[i].Properties)
+	}
+	return kept
+}

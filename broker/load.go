@@ -1,0 +1,165 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"example.com/halfway/broker/message"
+	"example.com/halfway/internal/store"
+)
+
+var errDamagedRecord = errors.New("the record is damaged")
+
+// loader rebuilds a broker's index from the store.
+type loader struct {
+	b        *Broker
+	entities map[uint64]*Entity
+	packs    map[uint64]*pack
+	texts    map[string]string
+}
+
+func (b *Broker) load(ctx context.Context) error {
+	l := &loader{b: b, entities: map[uint64]*Entity{}, packs: map[uint64]*pack{}, texts: map[string]string{}}
+	if err := l.scan(ctx, areaDefinitions, l.definition); err != nil {
+		return err
+	}
+	if err := l.scan(ctx, areaIndex, l.record); err != nil {
+		return err
+	}
+	for _, p := range l.packs {
+		p.stored = p.live
+	}
+	for _, e := range b.entities {
+		e.start()
+	}
+	return nil
+}
+
+// scan visits an area's records, giving each the rest of its key.
+func (l *loader) scan(ctx context.Context, area byte, visit func(id uint64, key, value *fields) error) error {
+	var (
+		problem    error
+		key, value fields
+	)
+	prefix := l.b.keys.area(nil, area)
+	err := l.b.config.Store.Scan(ctx, prefix, store.PrefixEnd(prefix), func(k, v []byte) bool {
+		key, value = fields{data: k[len(prefix):]}, fields{data: v}
+		if problem = visit(key.uint64(), &key, &value); problem == nil && (key.short || value.short) {
+			problem = errDamagedRecord
+		}
+		if problem != nil {
+			problem = fmt.Errorf("key %q: %w; restore the store from a backup", k, problem)
+		}
+		return problem == nil
+	})
+	return cmp.Or(err, problem)
+}
+
+func (l *loader) definition(id uint64, key, value *fields) error {
+	if len(key.data) > 0 {
+		return l.rule(l.entities[id], value.data)
+	}
+	var d definition
+	if err := json.Unmarshal(value.data, &d); err != nil {
+		return err
+	}
+	var topic *Entity
+	if d.Kind == Subscription { // its topic has a lower id
+		if topic = l.b.entities[d.Path.Parent().Parent().Key()]; topic == nil || topic.kind != Topic {
+			return errDamagedRecord
+		}
+	}
+	l.entities[id], l.b.lastEntity = l.b.install(id, d, topic), id
+	return nil
+}
+
+func (l *loader) rule(e *Entity, value []byte) error {
+	if e == nil || e.kind != Subscription {
+		return errDamagedRecord
+	}
+	var rule Rule
+	if err := json.Unmarshal(value, &rule); err != nil {
+		return err
+	}
+	compiled, err := compileRule(rule)
+	if err == nil {
+		e.indexRule(compiled)
+	}
+	return err
+}
+
+func (l *loader) record(id uint64, key, value *fields) error {
+	e := l.entities[id]
+	if e == nil {
+		return errDamagedRecord
+	}
+	switch record := key.byte(); {
+	case record == recordEntry:
+		return l.entry(e, key.int(), value)
+	case record == recordCounter:
+		e.lastSequence, e.accessedAt = value.int(), value.int()
+		e.savedAccess = e.accessedAt
+	case record == recordSession && e.Source(Main).RequiresSession():
+		x := e.Source(Main).session(string(key.data))
+		x.stateAt, x.state = value.int(), l.ref(value)
+		e.retain(x.state)
+	case record == recordDuplicate:
+		e.remember(sighting{at: key.int(), id: digest(key.take(len(digest{})))})
+	default:
+		return errDamagedRecord
+	}
+	return nil
+}
+
+// entry reads what entry.append wrote.
+func (l *loader) entry(owner *Entity, sequence int64, f *fields) error {
+	flags := f.byte()
+	e := &entry{
+		sequence: sequence, part: Part(f.byte()), state: message.State(f.byte()), hops: f.byte(), reason: reason(f.byte()),
+		origin: f.int(), enqueuedAt: f.int(), expiresAt: f.int(), deliveries: f.uint32(), body: l.ref(f),
+	}
+	main := owner.Source(Main)
+	if e.part > TransferDeadLetters || e.reason > resubmitted || e.body.pack == nil ||
+		flags&hasSession != 0 && !main.RequiresSession() || flags&hasSession == 0 && owner.Source(e.part).RequiresSession() {
+		return errDamagedRecord
+	}
+	if flags&hasSession != 0 {
+		e.session = main.session(message.BorrowString(f.text()))
+	}
+	if flags&hasExtras != 0 {
+		e.setExtra(extras{notBefore: f.int(), patch: l.ref(f), deadLetterSource: l.text(f.text()), rewritten: flags&isRewritten != 0})
+	}
+	owner.lastSequence = max(owner.lastSequence, sequence)
+	owner.own(e)
+	owner.Source(e.part).list(e)
+	owner.Source(e.part).place(e)
+	return nil
+}
+
+func (l *loader) ref(f *fields) ref {
+	id, r := f.uint64(), ref{size: f.uint32(), slot: f.byte()}
+	if id == 0 {
+		return ref{}
+	}
+	if r.pack = l.packs[id]; r.pack == nil {
+		r.pack = &pack{id: id}
+		l.packs[id], l.b.lastPack = r.pack, max(l.b.lastPack, id)
+	}
+	for len(r.pack.slots) <= int(r.slot) {
+		r.pack.slots = append(r.pack.slots, slot{})
+	}
+	return r
+}
+
+// text returns one string for all equal texts.
+func (l *loader) text(data []byte) string {
+	text, ok := l.texts[string(data)]
+	if !ok {
+		text = string(data)
+		l.texts[text] = text
+	}
+	return text
+}

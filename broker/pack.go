@@ -1,0 +1,208 @@
+package broker
+
+import (
+	"container/list"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"example.com/halfway/broker/message"
+)
+
+const (
+	packBytes   = 64 << 10
+	packSlots   = 64 // the bits of shrink.live
+	frameHeader = 4
+	// A message of ownPackBytes or more has a pack to itself, and is not copied.
+	ownPackBytes = packBytes / 2
+	// shrinkDelay is how long a pack may stay more than half dead.
+	shrinkDelay = 10 * time.Second
+	// maxShrinks bounds the packs that one commit reads only to rewrite them.
+	maxShrinks = 64
+)
+
+// pack is one value in the store: a frame for each slot, which is a length and
+// an encoded message. The frame of a slot that was shrunk away has length 0.
+type pack struct {
+	id    uint64 // 0 for a buffer's message, which is never stored
+	slots []slot
+	// live and stored count the bytes that entries refer to, and those in the
+	// store. A pack that was loaded is taken to have no dead bytes.
+	live, stored uint32
+	owner        *Entity // while its group is open
+	sparse       bool    // it is in Broker.sparse
+
+	// These and slot.offset are the committer's once the pack's group is sealed.
+	wanted bool
+	data   []byte // nil unless cached
+	cached *list.Element
+}
+
+type slot struct{ refs, offset uint32 }
+
+// ref says where a frame is. The zero ref is none.
+type ref struct {
+	pack *pack
+	size uint32
+	slot uint8
+}
+
+func (r ref) append(buf []byte) []byte {
+	var id uint64
+	if r.pack != nil {
+		id = r.pack.id
+	}
+	return append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(buf, id), r.size), r.slot)
+}
+
+// appendFrame appends m, whose Size is given, as a frame.
+func appendFrame(buf []byte, m *message.Message, size int) []byte {
+	return m.Append(binary.BigEndian.AppendUint32(slices.Grow(buf, frameHeader+size), uint32(size)))
+}
+
+func newFrame(m *message.Message) []byte { return appendFrame(nil, m, m.Size()) }
+
+// keep stages a frame, for the caller to retain. A frame of ownPackBytes or more
+// must never change afterwards; others are copied.
+func (e *Entity) keep(frame []byte) ref {
+	b, root := e.b, e.root()
+	if e.volatile() {
+		return ref{pack: &pack{slots: make([]slot, 1), data: slices.Clone(frame)}, size: uint32(len(frame))}
+	}
+	p := root.openPack
+	switch {
+	case len(frame) >= ownPackBytes:
+		p = b.newPack(root)
+	case p == nil:
+		p = b.newPack(root)
+		p.data, root.openPack = make([]byte, 0, max(len(frame), root.packHint)), p
+	case len(p.slots) == packSlots || len(p.data)+len(frame) > packBytes:
+		full := p
+		p = b.newPack(root)
+		p.data, p.slots, root.openPack = make([]byte, 0, len(full.data)), make([]slot, 0, len(full.slots)), p
+	}
+	p.slots = append(p.slots, slot{offset: uint32(len(p.data))})
+	if p == root.openPack {
+		p.data = append(p.data, frame...)
+	} else {
+		p.data = frame
+	}
+	p.stored += uint32(len(frame))
+	b.group.bytes += int64(len(frame))
+	b.pending += int64(len(frame))
+	return ref{pack: p, size: uint32(len(frame)), slot: uint8(len(p.slots) - 1)}
+}
+
+func (b *Broker) newPack(owner *Entity) *pack {
+	b.lastPack++
+	p := &pack{id: b.lastPack, owner: owner}
+	b.group.fresh = append(b.group.fresh, p)
+	return p
+}
+
+// retain counts a reference from e, and charges for the bytes at the first.
+func (e *Entity) retain(r ref) {
+	if r.pack == nil {
+		return
+	}
+	s := &r.pack.slots[r.slot]
+	if s.refs++; s.refs == 1 {
+		r.pack.live += r.size
+		e.charge(int64(r.size))
+	}
+}
+
+// release undoes retain.
+func (e *Entity) release(r ref) {
+	p, b := r.pack, e.b
+	if p == nil {
+		return
+	}
+	s := &p.slots[r.slot]
+	if s.refs--; s.refs > 0 {
+		return
+	}
+	p.live -= r.size
+	e.charge(-int64(r.size))
+	switch {
+	case p.id == 0:
+	case p.live == 0 && p.owner == nil:
+		b.group.dead = append(b.group.dead, p)
+	default:
+		b.watchSparse(p)
+	}
+}
+
+// sealPacks stages the writes of the packs that g began or emptied.
+func (b *Broker) sealPacks(g *group) {
+	for _, p := range g.dead {
+		g.batch.Delete(g.cut(b.keys.numbered(g.arena, areaPacks, p.id)))
+	}
+	for _, p := range g.fresh {
+		if p.owner.openPack == p {
+			p.owner.openPack, p.owner.packHint = nil, len(p.data)
+		}
+		p.owner = nil
+		if p.live == 0 {
+			g.dead = append(g.dead, p) // taken as soon as sent, so never written
+		} else {
+			g.batch.Put(g.cut(b.keys.numbered(g.arena, areaPacks, p.id)), p.data)
+		}
+	}
+	g.shrinks = slices.DeleteFunc(g.shrinks, func(s shrink) bool { return s.pack.live == 0 })
+}
+
+// sparsePack is a pack that was more than half dead at some time.
+type sparsePack struct {
+	pack *pack
+	due  int64
+}
+
+// shrink is an order to rewrite a pack with only the slots whose bit is set.
+type shrink struct {
+	pack *pack
+	live uint64
+}
+
+func (b *Broker) watchSparse(p *pack) {
+	if p.sparse || p.live >= p.stored/2 {
+		return
+	}
+	// Most packs are emptied soon after they pass the half.
+	for b.sparse.len() > 0 && b.sparse.first().pack.live == 0 {
+		b.sparse.pop().pack.sparse = false
+	}
+	p.sparse = true
+	b.sparse.push(sparsePack{p, b.now + shrinkDelay.Milliseconds()})
+	if b.shrinkAt == nil {
+		b.shrinkAt = time.AfterFunc(shrinkDelay, b.shrinkSparse)
+	}
+}
+
+func (b *Broker) shrinkSparse() {
+	if b.enter() != nil {
+		return
+	}
+	defer b.leave()
+	g := b.group
+	for b.sparse.len() > 0 && b.sparse.first().due <= b.now && len(g.shrinks) < maxShrinks {
+		p := b.sparse.pop().pack
+		if p.sparse = false; p.live == 0 || p.owner != nil {
+			continue
+		}
+		order := shrink{pack: p}
+		for i := range p.slots {
+			if p.slots[i].refs > 0 {
+				order.live |= 1 << i
+			}
+		}
+		p.stored = p.live
+		g.shrinks = append(g.shrinks, order)
+	}
+	if b.sparse.len() == 0 {
+		b.shrinkAt = nil
+		return
+	}
+	const pause = 10 // milliseconds between rounds, which leaves the store to others
+	b.shrinkAt.Reset(time.Duration(max(b.sparse.first().due-b.now, pause)) * time.Millisecond)
+}
