@@ -62,6 +62,20 @@ type Correlation struct {
 	Properties       message.Properties `json:"properties,omitempty"`
 }
 
+// CorrelationField is a system property in a Correlation, under Azure's name.
+type CorrelationField struct {
+	Name  string
+	Value *string
+}
+
+// Fields returns the system properties of c, in Azure's order.
+func (c *Correlation) Fields() []CorrelationField {
+	return []CorrelationField{
+		{"CorrelationId", &c.CorrelationID}, {"MessageId", &c.MessageID}, {"To", &c.To}, {"ReplyTo", &c.ReplyTo}, {"Label", &c.Label},
+		{"SessionId", &c.SessionID}, {"ReplyToSessionId", &c.ReplyToSessionID}, {"ContentType", &c.ContentType},
+	}
+}
+
 // Rule is a compiled Spec. It never changes and is safe for concurrent use.
 type Rule struct {
 	spec      Spec
@@ -142,12 +156,9 @@ func (f Filter) compile() (condition, error) {
 
 func (c *Correlation) compile() (condition, error) {
 	all, size := junction{decisive: no}, c.Properties.Size()
-	for _, field := range [...][2]string{
-		{"CorrelationId", c.CorrelationID}, {"MessageId", c.MessageID}, {"To", c.To}, {"ReplyTo", c.ReplyTo}, {"Label", c.Label},
-		{"SessionId", c.SessionID}, {"ReplyToSessionId", c.ReplyToSessionID}, {"ContentType", c.ContentType},
-	} {
-		if name, want := field[0], field[1]; want != "" {
-			all.parts = append(all.parts, correlates{property{name, findSystemProperty(name)}, stringOperand(want)})
+	for _, field := range c.Fields() {
+		if want := *field.Value; want != "" {
+			all.parts = append(all.parts, correlates{property{field.Name, findSystemProperty(field.Name)}, stringOperand(want)})
 			size += len(want)
 		}
 	}
