@@ -9,10 +9,9 @@ import (
 	"syscall"
 	"time"
 
+	"example.com/halfway/internal/testbed"
 	"example.com/halfway/test/tools/procstat"
 )
-
-const peerPatience = 60 * time.Second
 
 // Start runs a peer until the suite ends, and returns its process ID. Output that
 // command does not claim is shown if the suite fails.
@@ -51,15 +50,12 @@ func signalAll(pids []int, signal os.Signal) {
 // FreeAddress returns a loopback address on which nothing listens, for a peer that
 // cannot choose its own port.
 func (b *Bench) FreeAddress() *net.TCPAddr {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	b.Must(err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr)
+	return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: testbed.FreePorts(b, 1)}
 }
 
 // Await waits until ready returns nil.
 func (b *Bench) Await(what string, ready func() error) {
-	for deadline := time.Now().Add(peerPatience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testbed.Patience); ; time.Sleep(20 * time.Millisecond) {
 		err := ready()
 		if err == nil {
 			return

@@ -1,4 +1,4 @@
-// Package procstat reads what running processes have used, from Linux's /proc.
+// Package procstat reads what running processes have used, on Linux.
 // A process that has ended counts as nothing.
 package procstat
 
@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Tree returns the given processes and their living descendants.
@@ -17,7 +20,7 @@ func Tree(pids ...int) []int {
 	folders, _ := filepath.Glob("/proc/[0-9]*")
 	for _, folder := range folders {
 		pid, _ := strconv.Atoi(filepath.Base(folder))
-		parent := int(statSum(pid, parentField))
+		parent := parentOf(pid)
 		children[parent] = append(children[parent], pid)
 	}
 	tree := slices.Clone(pids)
@@ -31,14 +34,16 @@ func Tree(pids ...int) []int {
 	return tree
 }
 
-// CPUSeconds sums the user and system time of the processes, in steps of 10 ms.
-func CPUSeconds(pids ...int) float64 {
-	const ticksPerSecond = 100
-	var ticks float64
+// CPUSeconds sums the user and system time of the processes.
+func CPUSeconds(pids ...int) (seconds float64) {
 	for _, pid := range pids {
-		ticks += statSum(pid, userTimeField, systemTimeField)
+		// The clock that clock_getcpuclockid(3) gives. /proc counts in steps of 10 ms.
+		var used unix.Timespec
+		if unix.ClockGettime(int32(^pid<<3|2), &used) == nil {
+			seconds += time.Duration(used.Nano()).Seconds()
+		}
 	}
-	return ticks / ticksPerSecond
+	return seconds
 }
 
 // RSS sums the resident memory of the processes, in bytes.
@@ -47,23 +52,11 @@ func RSS(pids ...int) float64 { return statusBytes("VmRSS:", pids) }
 // PeakRSS sums the most resident memory that each process has had, in bytes.
 func PeakRSS(pids ...int) float64 { return statusBytes("VmHWM:", pids) }
 
-// Fields of /proc/PID/stat, counted from the one after the command's name.
-const (
-	parentField     = 1
-	userTimeField   = 11
-	systemTimeField = 12
-)
-
-func statSum(pid int, indexes ...int) (sum float64) {
+func parentOf(pid int) (parent int) {
 	stat := read(pid, "stat")
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	for _, i := range indexes {
-		if i < len(fields) {
-			value, _ := strconv.ParseFloat(fields[i], 64)
-			sum += value
-		}
-	}
-	return sum
+	var state string
+	_, _ = fmt.Sscan(stat[strings.LastIndexByte(stat, ')')+1:], &state, &parent)
+	return parent
 }
 
 func statusBytes(label string, pids []int) (sum float64) {

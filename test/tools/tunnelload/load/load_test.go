@@ -38,7 +38,7 @@ func TestPlainTCPPassesEverything(t *testing.T) {
 	}
 
 	results, err := Run(addr, Plan{Duration: 200 * time.Millisecond, Watch: map[string][]int{"self": {os.Getpid()}}})
-	if err != nil || results["up_8_mb_s"] <= 0 || results["connect_16_per_s"] <= 0 || results["self_peak_rss_mb"] <= 0 {
+	if err != nil || results["up_8_mb_s"] <= 0 || results["connect_16_per_s"] <= 0 || results["down_1_self_cpu_s_gb"] <= 0 || results["self_peak_rss_mb"] <= 0 {
 		t.Errorf("Run = %v, %v", results, err)
 	}
 

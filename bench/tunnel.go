@@ -1,0 +1,123 @@
+package main
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"example.com/halfway/test/tools/tunnelload/load"
+)
+
+// The contenders of the tunnel suites.
+const (
+	viaRelay     = "Halfway"
+	viaWebSocket = "Halfway, WebSocket"
+	viaDirect    = "Halfway, direct"
+	peerSSH      = "OpenSSH"
+	peerFrp      = "frp"
+	peerFrpNoMux = "frp, tcpMux off"
+)
+
+const (
+	tunnelCaseTime = 500 * time.Millisecond
+	tunnelMethod   = "Client, tunnel and backend share the machine's cores over loopback, so the figures show CPU cost. " +
+		"A round trip is a 64-byte echo. OpenSSH and frp encrypt with AES-GCM and do not compress."
+)
+
+// Tunnel measures private tunnels: an agent at each end.
+func (Suites) Tunnel(b *Bench) {
+	backend, sites := startTunnelBackend(b), loopbackSites()
+	relayed, _ := sites.halfway(b, backend, "--no-direct")
+	websocket, _ := sites.halfway(b, backend, "--no-direct", "--transport", "websocket")
+	direct, connect := sites.halfway(b, backend)
+	_, err := load.Run(direct.entrance, load.Plan{Duration: time.Millisecond, Only: regexp.MustCompile(`ping_1`)})
+	b.Must(err)
+	for route := ""; route != "direct"; {
+		route = connect.Event("route")["route"]
+	}
+
+	const mainCases = `^(up|down)_|^ping_1$`
+	results := b.Measure(append(tunnelPeers(b, backend, true),
+		relayed.contender(b, viaRelay, ""), websocket.contender(b, viaWebSocket, mainCases), direct.contender(b, viaDirect, mainCases))...)
+
+	against := func(ssh, frp float64) map[string]float64 {
+		return map[string]float64{peerSSH: ssh, peerFrp: frp, peerFrpNoMux: frp}
+	}
+	peers := []string{peerSSH, peerFrp, peerFrpNoMux}
+	b.Report(Table{
+		Title: "Private tunnel, relayed", Subject: viaRelay, Peers: peers,
+		Method: "`expose` and `connect` with `--no-direct`, beside `ssh -R` plus `ssh -L` and frp's stcp. " + tunnelMethod,
+		Figures: tunnelFigures(results[viaRelay], map[string]map[string]float64{
+			"up_1_mb_s": against(2, 2), "down_1_mb_s": against(2, 2), "up_8_mb_s": against(2, 1.5), "down_8_mb_s": against(2, 1.5),
+			"ping_1_p50_us": {peerSSH: 1}, "ping_64_per_s": against(2, 1.5), "connect_16_per_s": against(2, 1.5),
+			"down_1_relay_cpu_s_gb": against(5, 1.5),
+		}),
+	}, results)
+
+	level := map[string]float64{peerSSH: 1}
+	b.Report(Table{
+		Title: "Private tunnel, relayed over WebSocket", Subject: viaWebSocket, Peers: peers,
+		Method: "The same with `--transport websocket`, the fallback where only HTTP passes.",
+		Figures: tunnelFigures(results[viaWebSocket], map[string]map[string]float64{
+			"up_1_mb_s": level, "down_1_mb_s": level, "up_8_mb_s": level, "down_8_mb_s": level,
+		}),
+	}, results)
+
+	b.Report(Table{
+		Title: "Private tunnel, direct TCP", Subject: viaDirect, Peers: []string{viaRelay, peerSSH},
+		Method:  "The same with no flags, once the link has gone direct.",
+		Figures: tunnelFigures(results[viaDirect], nil),
+	}, results)
+}
+
+func startTunnelBackend(b *Bench) string {
+	backend, err := load.Serve("127.0.0.1:0")
+	b.Must(err)
+	b.Cleanup(func() { backend.Close() })
+	return backend.Addr()
+}
+
+func tunnelPeers(b *Bench, backend string, private bool) []Contender {
+	peers := []Contender{loopbackSites().openSSH(b, backend, private).contender(b, peerSSH, "")}
+	frp := frpTunnels(b, backend, private)
+	for _, name := range slices.Sorted(maps.Keys(frp)) {
+		peers = append(peers, frp[name].contender(b, name, ""))
+	}
+	return peers
+}
+
+// contender measures the cases of tunnelload that match the pattern.
+func (t tunnel) contender(b *Bench, name, cases string) Contender {
+	plan := load.Plan{
+		Duration: b.Duration(tunnelCaseTime), Only: regexp.MustCompile(cases),
+		Watch: map[string][]int{"relay": {t.relay}, "all": append([]int{t.relay}, t.agents...)},
+	}
+	return Contender{name, func() (Sample, error) {
+		results, err := load.Run(t.entrance, plan)
+		return Sample(results), err
+	}}
+}
+
+// tunnelFigures returns the rows for what was measured, with targets by key.
+func tunnelFigures(measured map[string][]float64, targets map[string]map[string]float64) []Figure {
+	figures := []Figure{
+		{Key: "up_1_mb_s", Name: "Upload, 1 stream", Unit: "MB/s"},
+		{Key: "down_1_mb_s", Name: "Download, 1 stream", Unit: "MB/s"},
+		{Key: "up_8_mb_s", Name: "Upload, 8 streams", Unit: "MB/s"},
+		{Key: "down_8_mb_s", Name: "Download, 8 streams", Unit: "MB/s"},
+		{Key: "ping_1_p50_us", Name: "Round trip, median", Unit: "µs", LowerIsBetter: true},
+		{Key: "ping_1_p99_us", Name: "Round trip, p99", Unit: "µs", LowerIsBetter: true},
+		{Key: "loaded_ping_p99_us", Name: "Round trip beside a download, p99", Unit: "µs", LowerIsBetter: true},
+		{Key: "ping_64_per_s", Name: "Round trips, 64 connections", Unit: "1/s"},
+		{Key: "connect_1_per_s", Name: "New connections, 1 at a time", Unit: "1/s"},
+		{Key: "connect_16_per_s", Name: "New connections, 16 at a time", Unit: "1/s"},
+		{Key: "down_1_relay_cpu_s_gb", Name: "CPU of the relay", Unit: "s/GB", LowerIsBetter: true},
+		{Key: "down_1_all_cpu_s_gb", Name: "CPU of the whole tunnel", Unit: "s/GB", LowerIsBetter: true},
+		{Key: "relay_peak_rss_mb", Name: "Peak memory of the relay", Unit: "MB", LowerIsBetter: true},
+	}
+	for i := range figures {
+		figures[i].Targets = targets[figures[i].Key]
+	}
+	return slices.DeleteFunc(figures, func(f Figure) bool { return measured[f.Key] == nil })
+}
