@@ -16,6 +16,9 @@ const FormatVersion = 1
 // FormatKey holds the format version, in decimal.
 const FormatKey = "!format"
 
+// RestoringKey is present from the start of a restore until its end.
+const RestoringKey = "!restoring"
+
 // CheckFormat marks a new store with FormatVersion, and refuses one that this
 // release cannot read. Every engine calls it when it opens.
 func CheckFormat(ctx context.Context, s Store) error {

@@ -58,3 +58,6 @@ func PrefixEnd(prefix []byte) []byte {
 	}
 	return nil
 }
+
+// MessagePrefix starts every key of a namespace's entities and messages.
+func MessagePrefix(namespace string) []byte { return []byte("m" + namespace + "/") }

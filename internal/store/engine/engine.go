@@ -3,6 +3,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -26,11 +27,26 @@ type Config struct {
 // Open opens the store, and creates it if need be. If fault.Retryable holds for
 // the error, the database is away and may come back.
 func Open(ctx context.Context, config Config) (store.Store, error) {
+	s, err := OpenToRestore(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	switch _, err = s.Get(ctx, []byte(store.RestoringKey)); {
+	case errors.Is(err, store.ErrNotFound):
+		return s, nil
+	case err == nil:
+		err = fault.New(fault.Conflict, "a restore into this store has not finished; wait for it, or if it was interrupted run `halfway restore` again")
+	}
+	return nil, errors.Join(err, s.Close())
+}
+
+// OpenToRestore is Open, but also takes a store that a restore has left half filled.
+func OpenToRestore(ctx context.Context, config Config) (store.Store, error) {
 	url := strings.TrimSpace(config.URL)
-	switch scheme, rest, _ := strings.Cut(url, "://"); {
+	switch scheme, rest, isURL := strings.Cut(url, "://"); {
 	case url == "":
 		return opened(pebblestore.Open(ctx, filepath.Join(config.DataDir, "store"), pebblestore.Options{Logger: config.Logger}))
-	case strings.EqualFold(scheme, "postgres"), strings.EqualFold(scheme, "postgresql"):
+	case isURL && (strings.EqualFold(scheme, "postgres") || strings.EqualFold(scheme, "postgresql")):
 		return opened(pgstore.Open(ctx, "postgres://"+rest, pgstore.Options{Logger: config.Logger}))
 	default:
 		return nil, fault.New(fault.Invalid, "--store must start with postgres://; leave it out for the embedded store, whose folder is --data")
