@@ -1,14 +1,99 @@
 package node
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
 
-type messagingPart struct{ brokers *brokers }
+	"example.com/halfway/broker"
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/frontend/rest"
+	"example.com/halfway/internal/frontend/rest/admin"
+	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/internal/keys"
+	"example.com/halfway/internal/names"
+	"example.com/halfway/registry"
+)
+
+type messagingPart struct {
+	brokers *brokers
+	admin   *admin.Service
+}
 
 func (n *Node) wireMessaging(ctx context.Context) error {
 	b := &brokers{store: n.store, directory: n.directory, keys: n.keys, tree: n.tree, log: n.log, running: n.running}
-	n.messaging.brokers = b
+	n.messaging = messagingPart{b, &admin.Service{Brokers: b, Keys: n.keys, Tree: n.tree, Audit: n.audit}}
 	n.onClose(b.closeAll)
 	b.openAll(ctx)
 	n.spawn(b.maintain)
+	n.metrics.MustRegister(newEntityMetrics(b))
+	n.routeMessaging()
+	return n.applyFile(ctx)
+}
+
+func (n *Node) routeMessaging() {
+	front := rest.New(n.serving, n.messaging.admin)
+	owned := n.atBroker(front)
+	unlessClaimed := func(other http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if front.Claims(r) {
+				owned.ServeHTTP(w, r)
+			} else {
+				other.ServeHTTP(w, r)
+			}
+		})
+	}
+	for _, kind := range schema.Kinds() {
+		n.routes.leaves[kind], n.routes.counts[kind] = unlessClaimed(n.routes.browse), n.entityCounts
+	}
+	n.routes.vacant = unlessClaimed(n.routes.vacant)
+	n.routes.reserved["$resources"], n.routes.reserved["$namespaceinfo"] = owned, owned
+	for pattern, handler := range front.API() {
+		n.routes.api.Handle(pattern, n.atBroker(handler))
+	}
+}
+
+// atBroker wraps every HTTP handler that needs its namespace's broker.
+func (n *Node) atBroker(handler http.Handler) http.Handler { return handler }
+
+// entityCounts gives the registry an entity's live figures.
+func (n *Node) entityCounts(ctx context.Context, namespace string, leaf *registry.Leaf) map[string]int64 {
+	var entity *broker.Entity
+	var info broker.Info
+	b, err := n.messaging.brokers.For(ctx, namespace)
+	if err == nil {
+		entity, err = b.Entity(leaf.Path)
+	}
+	if err == nil {
+		info, err = entity.Info()
+	}
+	switch c := info.Counts; {
+	case err != nil:
+		return nil
+	case info.Kind == broker.Topic:
+		return map[string]int64{"subscriptions": int64(c.Subscriptions), "scheduled": int64(c.Scheduled), "bytes": c.Bytes}
+	default:
+		return map[string]int64{"messages": int64(c.Active), "scheduled": int64(c.Scheduled), "deadLetters": int64(c.DeadLetters), "bytes": c.Bytes}
+	}
+}
+
+func (n *Node) applyFile(ctx context.Context) error {
+	if n.config.ApplyFile == "" {
+		return nil
+	}
+	file, err := os.Open(n.config.ApplyFile)
+	if err != nil {
+		return fault.New(fault.Invalid, "--apply: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	manifest, err := schema.ReadManifest(file)
+	if err == nil {
+		own := keys.Grant{Namespace: names.DefaultNamespace, KeyName: "--apply", Credential: "the node's own", Rights: keys.Manage}
+		_, err = n.messaging.admin.As(own).Apply(ctx, manifest, false)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", n.config.ApplyFile, err)
+	}
 	return nil
 }

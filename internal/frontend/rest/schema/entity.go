@@ -37,7 +37,8 @@ type Definition struct {
 	Kind Kind   `json:"kind"`
 	Path string `json:"path"`
 	Settings
-	// Rules are a subscription's. Nil stands for one rule that matches everything.
+	// Rules are a subscription's. Nil gives a new one a rule that matches
+	// everything, and leaves those of an existing one alone.
 	Rules []Rule `json:"rules,omitzero"`
 }
 
@@ -57,8 +58,13 @@ type Counts struct {
 	Deferred            int64 `json:"deferred"`
 	Scheduled           int64 `json:"scheduled"`
 	DeadLetters         int64 `json:"deadLetters"`
+	Transfer            int64 `json:"transfer"` // waiting to be forwarded
 	TransferDeadLetters int64 `json:"transferDeadLetters"`
 	Bytes               int64 `json:"bytes"`
+
+	Receivers int64     `json:"receivers,omitempty"`
+	Sessions  int64     `json:"sessions,omitempty"`
+	Oldest    time.Time `json:"oldest,omitzero"` // when the next message for a receiver was enqueued
 
 	Subscriptions      int64 `json:"subscriptions,omitempty"`
 	SQLFilters         int64 `json:"sqlFilters,omitempty"`
@@ -67,7 +73,7 @@ type Counts struct {
 
 // Messages is the number of messages in any state.
 func (c Counts) Messages() int64 {
-	return c.Active + c.Scheduled + c.DeadLetters + c.TransferDeadLetters
+	return c.Active + c.Scheduled + c.DeadLetters + c.Transfer + c.TransferDeadLetters
 }
 
 // Figure is one of an entity's counts, with its name for people.

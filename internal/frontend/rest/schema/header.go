@@ -51,11 +51,11 @@ func ReadHeader(header http.Header, m *message.Message) error {
 		}
 	}
 	var system BrokerProperties
-	var exact Properties
 	if err := readJSONHeader(header, BrokerPropertiesHeader, &system); err != nil {
 		return err
 	}
-	if err := readJSONHeader(header, UserPropertiesHeader, &exact); err != nil {
+	exact, err := ReadUserProperties(header)
+	if err != nil {
 		return err
 	}
 	for name, values := range header {
@@ -73,6 +73,12 @@ func ReadHeader(header http.Header, m *message.Message) error {
 		m.Properties = append(slices.DeleteFunc(m.Properties, func(p message.Property) bool { return overridden[p.Name] }), exact...)
 	}
 	return system.SetOn(m)
+}
+
+// ReadUserProperties reads the UserProperties header alone.
+func ReadUserProperties(header http.Header) (p Properties, err error) {
+	err = readJSONHeader(header, UserPropertiesHeader, &p)
+	return p, err
 }
 
 func readJSONHeader[T any](header http.Header, name string, into *T) error {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"time"
@@ -58,6 +59,13 @@ type BrokerProperties struct {
 	DeadLetterSource       string `json:",omitempty"`
 	LockToken              string `json:",omitempty"`
 	LockedUntil            Time   `json:"LockedUntilUtc,omitzero"`
+}
+
+// UnmarshalJSON passes over unknown names, as Azure does, even where the
+// surrounding JSON is read strictly.
+func (p *BrokerProperties) UnmarshalJSON(data []byte) error {
+	type plain BrokerProperties
+	return json.Unmarshal(data, (*plain)(p))
 }
 
 // Time is written as an HTTP date, as on Azure. RFC 3339 is read too.

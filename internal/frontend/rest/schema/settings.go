@@ -16,15 +16,15 @@ import (
 // kinds have it and whether it is fixed at creation.
 type Settings struct {
 	Lock                   *Duration `json:"lock,omitempty" flag:"lock" atom:"LockDuration" for:"queue subscription buffer" help:"how long a receiver holds a message or a session"`
-	MaxDeliveries          *int      `json:"maxDeliveries,omitempty" flag:"max-deliveries" atom:"MaxDeliveryCount" for:"queue subscription" help:"deliveries before a message is dead-lettered"`
+	MaxDeliveries          *int      `json:"maxDeliveries,omitempty" flag:"max-deliveries" atom:"MaxDeliveryCount" for:"queue subscription buffer" help:"deliveries before a message is dead-lettered"`
 	Sessions               *bool     `json:"sessions,omitempty" flag:"sessions" atom:"RequiresSession" for:"queue subscription" fixed:"yes" help:"give each session's messages, in order, to one receiver at a time"`
-	TTL                    *Duration `json:"ttl,omitempty" flag:"ttl" atom:"DefaultMessageTimeToLive" for:"queue topic subscription" help:"the longest that a message lives"`
+	TTL                    *Duration `json:"ttl,omitempty" flag:"ttl" atom:"DefaultMessageTimeToLive" for:"queue topic subscription buffer" help:"the longest that a message lives"`
 	DeadLetterExpired      *bool     `json:"deadLetterExpired,omitempty" flag:"dead-letter-expired" atom:"DeadLetteringOnMessageExpiration" for:"queue subscription" help:"dead-letter expired messages instead of dropping them"`
 	DeadLetterFilterErrors *bool     `json:"deadLetterFilterErrors,omitempty" flag:"dead-letter-filter-errors" atom:"DeadLetteringOnFilterEvaluationExceptions" for:"subscription" help:"dead-letter a message on which a rule fails instead of dropping it"`
 	DetectDuplicates       *bool     `json:"detectDuplicates,omitempty" flag:"detect-duplicates" atom:"RequiresDuplicateDetection" for:"queue topic" fixed:"yes" help:"drop a message whose id was seen within the duplicate window"`
 	DuplicateWindow        *Duration `json:"duplicateWindow,omitempty" flag:"duplicate-window" atom:"DuplicateDetectionHistoryTimeWindow" for:"queue topic" help:"how long a message's id is remembered"`
 	MaxSize                *Size     `json:"maxSize,omitempty" flag:"max-size" atom:"MaxSizeInMegabytes" for:"queue topic" help:"the most that all messages may take"`
-	MaxMessageSize         *Size     `json:"maxMessageSize,omitempty" flag:"max-message-size" atom:"MaxMessageSizeInKilobytes" for:"queue topic" help:"the largest message, up to 100MiB"`
+	MaxMessageSize         *Size     `json:"maxMessageSize,omitempty" flag:"max-message-size" atom:"MaxMessageSizeInKilobytes" for:"queue topic buffer" help:"the largest message, up to 100MiB"`
 	ForwardTo              *string   `json:"forwardTo,omitempty" flag:"forward-to" atom:"ForwardTo" for:"queue subscription" help:"the queue or topic that gets every message"`
 	ForwardDeadLettersTo   *string   `json:"forwardDeadLettersTo,omitempty" flag:"forward-dead-letters-to" atom:"ForwardDeadLetteredMessagesTo" for:"queue subscription" help:"the queue or topic that gets the dead letters"`
 	AutoDelete             *Duration `json:"autoDelete,omitempty" flag:"auto-delete" atom:"AutoDeleteOnIdle" for:"queue topic subscription" help:"delete it, with its messages, once idle for this long"`
@@ -35,7 +35,7 @@ type Settings struct {
 	Capacity               *int      `json:"capacity,omitempty" flag:"capacity" atom:"MaxMessageCount" for:"buffer" help:"the most messages that it holds"`
 	Lifetime               *Duration `json:"lifetime,omitempty" flag:"lifetime" atom:"ExpiresAfter" for:"buffer" help:"how long it lasts after the last poll, from 1m to 10m"`
 
-	// Azure's clients set these and expect them back. They change nothing here.
+	// Azure's clients set these and expect them back.
 	Partitioned       *bool `json:"partitioned,omitempty" atom:"EnablePartitioning" for:"queue topic" fixed:"yes"`
 	BatchedOperations *bool `json:"batchedOperations,omitempty" atom:"EnableBatchedOperations" for:"queue topic subscription"`
 	SupportOrdering   *bool `json:"supportOrdering,omitempty" atom:"SupportOrdering" for:"queue topic"`
@@ -101,6 +101,11 @@ func (f Field) AppliesTo(kind Kind) bool {
 
 // IsSet reports whether the setting was given.
 func (f Field) IsSet() bool { return !f.pointer.IsNil() }
+
+// IsZeroAmount reports whether the setting is a count, a size or a duration of zero.
+func (f Field) IsZeroAmount() bool {
+	return f.IsSet() && f.pointer.Elem().CanInt() && f.pointer.Elem().IsZero()
+}
 
 // Clear makes the setting one that was not given.
 func (f Field) Clear() { f.pointer.SetZero() }

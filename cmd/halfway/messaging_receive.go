@@ -1,0 +1,236 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/halfway/internal/dial"
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/frontend/rest/schema"
+)
+
+const (
+	longestPoll  = 50 * time.Second // under the minute at which many proxies cut a quiet request
+	sessionIdle  = time.Second      // after which a receiver of any session turns to another
+	settleWithin = 30 * time.Second
+)
+
+type receiver struct {
+	*app
+	from       mailbox
+	count      int
+	follow     bool
+	wait       time.Duration
+	session    *string
+	anySession bool
+	deferred   int64
+	settlement schema.Settlement
+
+	received int
+	prefetch int
+}
+
+func receiveCommand(a *app) *cobra.Command {
+	r := &receiver{app: a, prefetch: 1}
+	var subqueue subqueueFlags
+	command := &cobra.Command{
+		Use:   "receive PATH",
+		Short: "Print a message's body, and only then complete the message",
+		Long: `Print a message's body, and only then complete the message.
+
+One body is written exactly as it was sent. With --count or --follow, a line feed
+follows each. With --json, each line is a whole message with its properties.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if !slices.Contains([]schema.Action{schema.Complete, schema.Abandon, schema.Defer, schema.DeadLetter}, r.settlement.Action) {
+				return fault.New(fault.Invalid, "--then %.40q is unknown; choose from complete, abandon, defer and dead-letter", r.settlement.Action)
+			}
+			if r.count < 1 {
+				return fault.New(fault.Invalid, "--count must be at least 1; use --follow for no limit")
+			}
+			// A closed pipe is then an error, after which the messages are given back at once.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			return a.withMailbox(subqueue.path(args[0]), func(from mailbox) error {
+				r.from = from
+				return r.run(command.Context())
+			})
+		},
+	}
+	subqueue.register(command)
+	flags := command.Flags()
+	flags.IntVarP(&r.count, "count", "n", 1, "receive up to this many")
+	flags.BoolVarP(&r.follow, "follow", "f", false, "go on receiving until interrupted")
+	durationVar(flags, &r.wait, "wait", time.Minute, "how long to wait for a message; having received none is a failure")
+	flags.Var(optionalText{&r.session}, "session", "receive from this session only, where there are sessions")
+	flags.Int64Var(&r.deferred, "deferred", 0, "receive the deferred message with this sequence `number`")
+	flags.StringVar((*string)(&r.settlement.Action), "then", string(schema.Complete), "what to do once it is printed: complete, abandon, defer or dead-letter")
+	flags.StringVar(&r.settlement.Reason, "reason", "", "the reason, with --then dead-letter")
+	command.MarkFlagsMutuallyExclusive("count", "follow", "deferred")
+	return command
+}
+
+func (r *receiver) run(ctx context.Context) error {
+	for deadline := time.Now().Add(r.wait); r.follow || r.received < r.count; {
+		wait, before := min(max(time.Until(deadline), 0), longestPoll), r.received
+		if r.follow {
+			wait = longestPoll
+		}
+		var err error
+		if r.session != nil || r.anySession {
+			err = r.receiveSession(ctx, wait)
+		} else if _, err = r.receive(ctx, r.from, wait); errors.Is(err, fault.NotAllowed) && r.received == 0 && r.hasSessions(ctx) {
+			r.anySession = true
+			continue
+		}
+		switch {
+		case ctx.Err() != nil && r.follow:
+			return nil
+		case r.follow && fault.Retryable(err):
+			r.logger().Warn("cannot receive; trying again", "error", err)
+			pause(ctx, time.Second)
+		case err != nil:
+			return err
+		case r.received > before:
+			deadline = time.Now().Add(r.wait)
+		case r.follow || time.Now().Before(deadline):
+		case r.received == 0:
+			return fault.New(fault.Timeout, "no message came to %s within %s; wait longer with --wait or --follow", r.from.path, r.wait)
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+func pause(ctx context.Context, length time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+}
+
+func (r *receiver) hasSessions(ctx context.Context) bool {
+	_, err := dial.Call[[]string](ctx, r.from.node, http.MethodGet, r.from.url+"/sessions?$top=1", nil)
+	return err == nil
+}
+
+// receiveSession locks a session and receives from it until it falls idle.
+func (r *receiver) receiveSession(ctx context.Context, wait time.Duration) error {
+	query := url.Values{"timeout": {fmt.Sprint(wait.Seconds())}}
+	if r.session != nil {
+		query.Set("id", *r.session)
+	} else {
+		wait = min(wait, sessionIdle)
+	}
+	lock, err := dial.Call[schema.Session](ctx, r.from.node, http.MethodPost, r.from.url+"/sessions?"+query.Encode(), nil)
+	if err != nil || lock.LockToken == "" {
+		return err
+	}
+	session := r.from
+	session.url += "/sessions/" + url.PathEscape(lock.LockToken)
+	stop := keepLocked(ctx, func(ctx context.Context) error {
+		_, err := dial.Call[schema.Session](ctx, session.node, http.MethodPost, session.url, nil)
+		return err
+	})
+	defer func() {
+		stop()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleWithin)
+		defer cancel()
+		_, _ = session.do(ctx, http.MethodDelete, "", nil, nil) // otherwise it expires
+	}()
+	for more := true; more && err == nil && (r.follow || r.received < r.count); {
+		more, err = r.receive(ctx, session, wait)
+	}
+	return err
+}
+
+// keepLocked renews a lock until stop is called, often enough for the shortest of locks.
+func keepLocked(ctx context.Context, renew func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for pause(ctx, 2*time.Second); ctx.Err() == nil && renew(ctx) == nil; {
+			pause(ctx, 2*time.Second)
+		}
+	})
+	return func() { cancel(); renewing.Wait() }
+}
+
+// receive locks some messages, prints them and settles them, and reports whether there were any.
+func (r *receiver) receive(ctx context.Context, from mailbox, wait time.Duration) (bool, error) {
+	count := r.prefetch
+	if !r.follow {
+		count = min(count, r.count-r.received)
+	}
+	address := fmt.Sprintf("%s/messages/head?timeout=%g&count=%d", from.url, wait.Seconds(), count)
+	if r.deferred != 0 {
+		address = from.url + "/messages/" + strconv.FormatInt(r.deferred, 10) + "?count=1"
+	}
+	messages, err := dial.Call[[]schema.Message](ctx, from.node, http.MethodPost, address, nil)
+	if len(messages) == 0 {
+		return false, err
+	}
+	tokens := make([]string, len(messages))
+	for i := range messages {
+		tokens[i], messages[i].BrokerProperties.LockToken = messages[i].BrokerProperties.LockToken, ""
+	}
+	settle := func(ctx context.Context, how schema.Settlement, tokens []string) (err error) {
+		if how.LockTokens = tokens; len(tokens) > 0 {
+			_, err = dial.Call[struct{}](ctx, from.node, http.MethodPost, from.url+"/messages/settle", how)
+		}
+		return err
+	}
+	began := time.Now()
+	stop := keepLocked(ctx, func(ctx context.Context) error { return settle(ctx, schema.Settlement{Action: schema.Renew}, tokens) })
+	printed, printErr := r.printMessages(messages, r.follow || r.count > 1)
+	stop()
+	// A slow reader should not keep messages from other receivers.
+	if r.prefetch = min(2*r.prefetch, schema.MaxReceiveCount); time.Since(began) > time.Second {
+		r.prefetch = 1
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleWithin)
+	defer cancel()
+	r.received += printed
+	if err := settle(ctx, r.settlement, tokens[:printed]); err != nil {
+		return true, fmt.Errorf("what was just printed may be delivered again: %w", err)
+	}
+	_ = settle(ctx, schema.Settlement{Action: schema.Release}, tokens[printed:]) // otherwise their locks expire
+	return true, printErr
+}
+
+// printMessages returns how many messages were written whole. A terminal is
+// shown control characters instead of being sent them.
+func (a *app) printMessages(messages []schema.Message, separated bool) (printed int, err error) {
+	terminal := isTerminal(a.stdout)
+	for i, m := range messages {
+		switch body := m.Bytes(); {
+		case a.json:
+			err = a.print(m, nil)
+		case terminal:
+			for line := range strings.SplitSeq(strings.TrimSuffix(string(body), "\n"), "\n") {
+				_, err = fmt.Fprintln(a.stdout, printable(line))
+			}
+		case separated:
+			_, err = a.stdout.Write(append(body, '\n'))
+		default:
+			_, err = a.stdout.Write(body)
+		}
+		if err != nil {
+			return i, err
+		}
+	}
+	return len(messages), nil
+}

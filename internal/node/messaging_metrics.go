@@ -1,0 +1,79 @@
+package node
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"example.com/halfway/broker"
+)
+
+// entityMetrics reads every entity's figures when it is scraped, so that
+// messages pay nothing for them and a deleted entity leaves no series behind.
+type entityMetrics struct {
+	brokers                                        *brokers
+	messages, bytes, age, receivers, events, limit *prometheus.Desc
+}
+
+func newEntityMetrics(b *brokers) *entityMetrics {
+	describe := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc("halfway_entity_"+name, help, append([]string{"namespace", "path", "kind"}, labels...), nil)
+	}
+	return &entityMetrics{
+		brokers:   b,
+		messages:  describe("messages", "Messages in an entity. Active ones include those locked and deferred.", "state"),
+		bytes:     describe("bytes", "The size of an entity's messages."),
+		limit:     describe("size_limit_bytes", "The size at which an entity refuses sends."),
+		age:       describe("oldest_message_seconds", "How long the next message for a receiver has waited."),
+		receivers: describe("receivers", "Receivers that are attached or polling."),
+		events:    describe("events_total", "What has happened to an entity's messages. A series starts with its first event.", "event"),
+	}
+}
+
+func (m *entityMetrics) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{m.messages, m.bytes, m.limit, m.age, m.receivers, m.events} {
+		descriptions <- d
+	}
+}
+
+func (m *entityMetrics) Collect(metrics chan<- prometheus.Metric) {
+	for namespace, b := range m.brokers.each {
+		entities, _ := b.Entities() // a broker that has stopped has none
+		for _, entity := range entities {
+			m.collect(metrics, namespace, entity)
+		}
+	}
+}
+
+func (m *entityMetrics) collect(metrics chan<- prometheus.Metric, namespace string, entity broker.Info) {
+	emit := func(d *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(d, kind, value, append([]string{namespace, entity.Path.String(), string(entity.Kind)}, labels...)...)
+	}
+	c, n := entity.Counts, entity.Counters
+	emit(m.bytes, prometheus.GaugeValue, float64(c.Bytes))
+	if entity.Settings.MaxBytes > 0 {
+		emit(m.limit, prometheus.GaugeValue, float64(entity.Settings.MaxBytes))
+	}
+	states := map[string]int{"scheduled": c.Scheduled}
+	if entity.Kind != broker.Topic {
+		states["active"], states["locked"], states["deferred"] = c.Active, c.Locked, c.Deferred
+		states["dead_letter"], states["transfer"], states["transfer_dead_letter"] = c.DeadLetters, c.Transfer, c.TransferDeadLetters
+		age := 0.0
+		if !c.OldestAt.IsZero() {
+			age = time.Since(c.OldestAt).Seconds()
+		}
+		emit(m.age, prometheus.GaugeValue, age)
+		emit(m.receivers, prometheus.GaugeValue, float64(c.Receivers))
+	}
+	for state, count := range states {
+		emit(m.messages, prometheus.GaugeValue, float64(count), state)
+	}
+	for event, count := range map[string]uint64{
+		"sent": n.Sent, "duplicate": n.Duplicates, "delivered": n.Delivered, "completed": n.Completed, "abandoned": n.Abandoned,
+		"lock_expired": n.LocksExpired, "expired": n.Expired, "dead_lettered": n.DeadLettered, "forwarded": n.Forwarded,
+	} {
+		if count > 0 {
+			emit(m.events, prometheus.CounterValue, float64(count), event)
+		}
+	}
+}
