@@ -154,7 +154,7 @@ func TestAnAnonymousConnectionIsDropped(t *testing.T) {
 	known, _ := y.dial(t, goamqp.ConnOptions{})
 	anonymous, _ := y.dial(t, goamqp.ConnOptions{SASLType: goamqp.SASLTypeAnonymous()})
 	<-anonymous.Done()
-	wantCondition(t, anonymous.Err(), UnauthorizedAccess)
+	wantCondition(t, anonymous.Err(), ConnectionForced)
 	must(known.NewSession(testContext(t), nil))(t)
 }
 

@@ -18,7 +18,8 @@ func (c *Conn) startClock() {
 	defer c.mu.Unlock()
 	limit := c.server.authTimeout()
 	c.clock.auth = time.AfterFunc(limit, func() {
-		c.Close(Errorf(UnauthorizedAccess, "the connection was not authorised within %v", limit))
+		// Not UnauthorizedAccess, after which some clients never connect again.
+		c.Close(Errorf(ConnectionForced, "the connection was not authorised within %v", limit))
 	})
 	c.clock.period = c.server.idleTimeout() / 4
 	c.clock.tick = time.AfterFunc(c.clock.period, c.tick)

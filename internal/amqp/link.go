@@ -60,6 +60,9 @@ type Terms struct {
 	Filter, Properties codec.Value
 }
 
+// SharesSession reports whether l and other are links of one session.
+func (l *Link) SharesSession(other *Link) bool { return l.session == other.session }
+
 // Desires reports whether the peer asked for a capability.
 func (l *Link) Desires(capability string) bool {
 	for v := range l.desired.All() {

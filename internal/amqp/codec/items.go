@@ -118,11 +118,14 @@ func (it *Items) expect(v Value, good bool) Value {
 // Bool returns the next item, a boolean that defaults to false.
 func (it *Items) Bool() bool { return it.Typed(Bool).Bool() }
 
-// Text returns the next item, a string or symbol that defaults to "".
-func (it *Items) Text() string {
+// TextValue returns the next item, which must be null, a string or a symbol.
+func (it *Items) TextValue() Value {
 	v := it.Next()
-	return it.expect(v, v.IsText()).Text()
+	return it.expect(v, v.IsText())
 }
+
+// Text returns a copy of the next item, a string or symbol that defaults to "".
+func (it *Items) Text() string { return it.TextValue().Text() }
 
 // Uint32 returns the next item, an integer that fits, and whether it was set.
 func (it *Items) Uint32() (n uint32, set bool) {
