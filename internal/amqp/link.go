@@ -32,6 +32,8 @@ type Link struct {
 	Coordinator bool
 	// Presettled is set if the link's sender settles every delivery as it sends it.
 	Presettled bool
+	// Confirmed is set if the link's receiver settles only after its sender has.
+	Confirmed bool
 	// MaxMessageSize is the most that the peer takes, or 0 for no limit.
 	MaxMessageSize uint64
 	// Filter is the source's filter set and Properties the link's: maps, or null.
@@ -103,7 +105,7 @@ func parseAttach(list codec.Value) (*Link, error) {
 	fields := list.Items()
 	l := &Link{Name: fields.Text(), handle: fields.Uint32Or(0), Inbound: !fields.Bool()}
 	l.senderMode, l.receiverMode = uint8(fields.Uint32Or(senderMixed)), uint8(fields.Uint32Or(receiverFirst))
-	l.Presettled = l.senderMode == senderSettled
+	l.Presettled, l.Confirmed = l.senderMode == senderSettled, l.receiverMode != receiverFirst
 	_, sourceList := describe(fields.Next())
 	targetType, targetList := describe(fields.Next())
 	fields.Skip(2)

@@ -16,6 +16,7 @@ type output struct {
 	box    *[]byte // where Data goes back to the pool; nil while nothing has gathered
 	round  uint64  // counts the times the writer has taken Data, from 1
 	corked bool    // the reader has more frames in hand, whose answers can share a write
+	holds  int     // likewise, calls of Conn.Gather in progress
 	sealed bool    // the last frame has been written
 
 	// While anonymous, the descriptor of each frame written, and 0 for a protocol header.
@@ -83,11 +84,22 @@ func (o *output) endPayload(f openFrame) {
 
 // unlock releases mu, and wakes the writer if that is due.
 func (c *Conn) unlock() {
-	due := len(c.out.Data) > 0 && !c.out.corked
+	due := len(c.out.Data) > 0 && !c.out.corked && c.out.holds == 0
 	c.mu.Unlock()
 	if due {
 		c.writable.Signal()
 	}
+}
+
+// Gather runs send, whose frames then share a write.
+func (c *Conn) Gather(send func()) {
+	c.mu.Lock()
+	c.out.holds++
+	c.mu.Unlock()
+	send()
+	c.mu.Lock()
+	c.out.holds--
+	c.unlock()
 }
 
 // writeLoop runs until the output is sealed and empty, or a write fails.

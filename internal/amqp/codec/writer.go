@@ -50,6 +50,13 @@ func (w *Writer) Descriptor(code uint64) {
 	w.count--
 }
 
+// DescribedBy is Descriptor for one of any type.
+func (w *Writer) DescribedBy(descriptor Value) {
+	w.Data = append(w.Data, codeDescribed)
+	w.Value(descriptor)
+	w.count--
+}
+
 // Value writes v as it was read.
 func (w *Writer) Value(v Value) {
 	if v.IsNull() {

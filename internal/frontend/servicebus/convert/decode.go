@@ -14,7 +14,10 @@ import (
 const BatchFormat = 0x80013700
 
 // MaxBatch is the most messages that one batch may hold.
-const MaxBatch = 4500
+const MaxBatch = 1 << 15
+
+// keptMessages is the most that a Decoder keeps memory for.
+const keptMessages = 2048
 
 // Annotations that have a meaning here.
 const (
@@ -77,6 +80,9 @@ func (d *Decoder) Decode(format uint32, payload []byte) ([]*message.Message, err
 
 // Reset lets go of the messages decoded so far, and of the bytes they borrow.
 func (d *Decoder) Reset() {
+	if d.used > keptMessages {
+		*d = Decoder{}
+	}
 	for _, m := range d.messages[:d.used] {
 		m.Reset()
 	}

@@ -1,0 +1,103 @@
+package servicebus
+
+import (
+	"errors"
+	"sync"
+
+	"example.com/halfway/broker"
+	"example.com/halfway/internal/amqp"
+	"example.com/halfway/internal/amqp/codec"
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/frontend/servicebus/convert"
+	"example.com/halfway/internal/keys"
+)
+
+// maxBatchBytes is the most that clients are told to put in one batch.
+const maxBatchBytes = 1 << 20
+
+var decoders = sync.Pool{New: func() any { return new(convert.Decoder) }}
+
+// withDecoder lends use a decoder, so that an idle link keeps none.
+func withDecoder(use func(*convert.Decoder) error) error {
+	d := decoders.Get().(*convert.Decoder)
+	defer decoders.Put(d)
+	defer d.Reset()
+	return use(d)
+}
+
+// sender is a link on which a client sends to an entity.
+type sender struct {
+	client *Client
+	link   *amqp.Link
+	entity *broker.Entity
+}
+
+func (c *Client) attachSender(link *amqp.Link, a Address) error {
+	entity, err := c.destination(link, a)
+	// A transaction can span any entities, so a message sent via one goes straight to the other.
+	if final := link.Properties.Get("com.microsoft:transfer-destination-address").Text(); err == nil && final != "" {
+		if a, err = ParseAddress(final); err == nil {
+			entity, err = c.destination(link, a)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	maxBody := entity.Settings().MaxMessageBytes
+	var w codec.Writer
+	properties := w.Map()
+	w.Symbol("com.microsoft:max-message-batch-size")
+	w.Ulong(uint64(min(maxBody, maxBatchBytes)))
+	w.End(properties)
+	s := &sender{c, link, entity}
+	link.Receive(amqp.Terms{MaxMessageSize: int(maxBody) + broker.MaxHeaderBytes, Properties: w.First()}, s.take)
+	return nil
+}
+
+func (c *Client) destination(link *amqp.Link, a Address) (*broker.Entity, error) {
+	if err := c.Guard(link, keys.Send, a); err != nil {
+		return nil, err
+	}
+	source, err := c.source(a)
+	if err != nil {
+		return nil, err
+	}
+	if source.Part() != broker.Main {
+		return nil, errNoSends(source)
+	}
+	return source.Entity(), source.Entity().CheckSend()
+}
+
+func errNoSends(deadLetters *broker.Source) error {
+	return fault.New(fault.NotAllowed, "%s takes no sends; dead-letter a message that you have received", deadLetters)
+}
+
+func (s *sender) take(t *amqp.Transfer) {
+	delivery := t.Delivery
+	if t.Transaction != nil {
+		err := s.client.inTransaction(t.Transaction, func(x *transaction) error { return s.send(t, x) })
+		delivery.Settle(transactional(t.Transaction, err))
+		return
+	}
+	if err := s.send(t, nil); err != nil {
+		delivery.Settle(amqp.Verdict(WireError(err)))
+		if errors.Is(err, fault.NotFound) { // so that the client attaches anew if the name is used again
+			s.link.Close(WireError(err))
+		}
+	}
+}
+
+// send adds a transfer to x, or without one sends it and has it settled.
+func (s *sender) send(t *amqp.Transfer, x *transaction) error {
+	return withDecoder(func(d *convert.Decoder) error {
+		messages, err := d.Decode(t.Format, t.Payload)
+		if err != nil {
+			return err
+		}
+		if x != nil {
+			return x.work.Send(s.entity, messages...)
+		}
+		delivery := t.Delivery
+		return s.entity.SendAsync(func(err error) { delivery.Settle(amqp.Verdict(WireError(err))) }, messages...)
+	})
+}
