@@ -1,0 +1,234 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/halfway/test/tools/procstat"
+)
+
+const (
+	amqpBodySize  = 1024
+	amqpWindow    = 1000 // messages unconfirmed, and in the cases with receivers not yet received
+	amqpBatchSize = 100
+)
+
+// amqpBroker is a running broker that syncs before it acknowledges.
+type amqpBroker interface {
+	pids() []int
+	// create makes a queue, or for several readers what gives each of them a copy.
+	create(ctx context.Context, name string, readers int) error
+	remove(ctx context.Context, name string, readers int) error
+	// Each sender and receiver has a connection of its own, which ends with ctx.
+	sender(ctx context.Context, name string, readers int) (amqpSender, error)
+	receiver(ctx context.Context, name string, reader, readers int) (completeNext func() error, err error)
+}
+
+type amqpSender interface {
+	send(body []byte) (awaitConfirmation func() error, err error)
+	// sendBatch sends amqpBatchSize messages, all or none, and waits.
+	sendBatch(body []byte) error
+}
+
+// amqpCase is one load. With no readers it counts confirmed sends, else completed messages.
+type amqpCase struct {
+	key, name          string
+	senders, readers   int
+	pipelined, batched bool
+	rate, cpu          float64 // targets against RabbitMQ
+}
+
+// AMQP measures the broker through a stock AMQP client.
+func (Suites) AMQP(b *Bench) {
+	cases := []amqpCase{
+		{key: "lone", name: "One sender that awaits each confirmation", senders: 1, rate: 1},
+		{key: "many", name: "64 such senders", senders: 64, rate: 2, cpu: 2},
+		{key: "pipelined", name: "One sender, pipelined", senders: 1, pipelined: true, cpu: 2},
+		{key: "batch", name: "8 senders, batches of 100", senders: 8, batched: true, rate: 3},
+		{key: "through", name: "Send, receive and complete", senders: 1, readers: 1, pipelined: true, rate: 2, cpu: 2},
+		{key: "fan-out", name: "The same, to 10 subscriptions", senders: 1, readers: 10, pipelined: true},
+	}
+	const rabbit, nats = "RabbitMQ", "NATS"
+	contender := func(name string, broker amqpBroker) Contender {
+		return Contender{name, func() (Sample, error) {
+			sample := Sample{}
+			for _, c := range cases {
+				var err error
+				if c.batched && name == rabbit {
+					c.batched, c.pipelined, c.senders = false, true, 1
+				}
+				if sample[c.key], sample[c.key+"-cpu"], err = c.run(b, broker); err != nil {
+					return sample, fmt.Errorf("%s: %w", c.name, err)
+				}
+			}
+			return sample, nil
+		}}
+	}
+	results := b.Measure(contender("Halfway", startAMQPHalfway(b)), contender(rabbit, startRabbitMQ(b)), contender(nats, startJetStream(b)))
+
+	target := func(ratio float64) map[string]float64 {
+		if ratio == 0 {
+			return nil
+		}
+		return map[string]float64{rabbit: ratio}
+	}
+	var rates, costs []Figure
+	for _, c := range cases {
+		rates = append(rates, Figure{Key: c.key, Name: c.name, Unit: "messages/s", Targets: target(c.rate)})
+		costs = append(costs, Figure{Key: c.key + "-cpu", Name: c.name, Unit: "µs", LowerIsBetter: true, Targets: target(c.cpu)})
+	}
+	peers := []string{rabbit, nats}
+	b.Report(Table{
+		Title: "Messages over AMQP", Subject: "Halfway", Peers: peers, Figures: rates,
+		Method: "1 kB bodies over loopback without TLS, each send confirmed after its sync. Halfway and RabbitMQ (quorum queues) " +
+			"have the same client, go-amqp; NATS JetStream (`sync_interval: always`) has its own. Receivers do not wait for a " +
+			"completion to be confirmed. RabbitMQ has no batches, so that row gives its pipelined rate. Fan-out counts messages sent.",
+	}, results)
+	b.Report(Table{
+		Title: "Broker CPU per message", Subject: "Halfway", Peers: peers, Figures: costs,
+		Method: "User and system time of the broker's processes in the same runs.",
+	}, results)
+}
+
+// run returns messages a second, and microseconds of the broker's CPU for each.
+func (c amqpCase) run(b *Bench, broker amqpBroker) (rate, cpu float64, err error) {
+	name := "q" + rand.Text()[:8]
+	if err := broker.create(b.Context(), name, c.readers); err != nil {
+		return 0, 0, err
+	}
+	defer func() {
+		err = errors.Join(err, broker.remove(b.Context(), name, c.readers))
+		amqpAwaitQuiet(broker.pids())
+	}()
+	running, stop := context.WithCancel(b.Context())
+	group, ctx := errgroup.WithContext(running)
+	load := amqpLoad{amqpCase: c, ctx: ctx, group: group, unreceived: make(chan struct{}, amqpWindow)}
+	if err = load.start(broker, name); err == nil {
+		pids := broker.pids()
+		time.Sleep(b.Duration(200 * time.Millisecond))
+		count, used, began := load.count.Load(), procstat.CPUSeconds(pids...), time.Now()
+		time.Sleep(b.Duration(800 * time.Millisecond))
+		messages := float64(load.count.Load()-count) / float64(max(c.readers, 1))
+		rate, cpu = messages/time.Since(began).Seconds(), (procstat.CPUSeconds(pids...)-used)*1e6/messages
+	}
+	failed := ctx.Err() != nil
+	stop()
+	if cause := group.Wait(); failed {
+		err = errors.Join(err, cause)
+	}
+	return rate, cpu, err
+}
+
+// amqpAwaitQuiet lets a broker finish tidying up, so that the next case does not pay for it.
+func amqpAwaitQuiet(pids []int) {
+	for range 50 {
+		used := procstat.CPUSeconds(pids...)
+		if time.Sleep(100 * time.Millisecond); procstat.CPUSeconds(pids...)-used < 0.025 {
+			return
+		}
+	}
+}
+
+type amqpLoad struct {
+	amqpCase
+	ctx        context.Context
+	group      *errgroup.Group
+	count      atomic.Int64
+	unreceived chan struct{}
+}
+
+func (l *amqpLoad) start(broker amqpBroker, name string) error {
+	var steps []func() error
+	for reader := range l.readers {
+		completeNext, err := broker.receiver(l.ctx, name, reader, l.readers)
+		if err != nil {
+			return err
+		}
+		steps = append(steps, func() error { return l.receive(completeNext) })
+	}
+	body := make([]byte, amqpBodySize)
+	_, _ = rand.Read(body)
+	for range l.senders {
+		sender, err := broker.sender(l.ctx, name, l.readers)
+		if err != nil {
+			return err
+		}
+		steps = slices.Concat(steps, l.sendSteps(sender, body))
+	}
+	for _, step := range steps {
+		l.group.Go(func() (err error) {
+			for err == nil && l.ctx.Err() == nil {
+				err = step()
+			}
+			return err
+		})
+	}
+	return nil
+}
+
+func (l *amqpLoad) receive(completeNext func() error) error {
+	err := completeNext()
+	if err == nil && l.count.Add(1)%int64(l.readers) == 0 {
+		select {
+		case <-l.unreceived:
+		default:
+			return errors.New("more messages were received than sent")
+		}
+	}
+	return err
+}
+
+func (l *amqpLoad) confirmed(messages int64, err error) error {
+	if err == nil && l.readers == 0 {
+		l.count.Add(messages)
+	}
+	return err
+}
+
+// sendSteps returns what a sender repeats, each in a goroutine of its own.
+func (l *amqpLoad) sendSteps(sender amqpSender, body []byte) []func() error {
+	if l.batched {
+		return []func() error{func() error { return l.confirmed(amqpBatchSize, sender.sendBatch(body)) }}
+	}
+	unconfirmed := make(chan func() error, amqpWindow)
+	send := func() error {
+		if l.readers > 0 && !amqpOffer(l.ctx, l.unreceived, struct{}{}) {
+			return nil
+		}
+		await, err := sender.send(body)
+		switch {
+		case err != nil:
+			return err
+		case l.pipelined:
+			amqpOffer(l.ctx, unconfirmed, await)
+			return nil
+		default:
+			return l.confirmed(1, await())
+		}
+	}
+	confirm := func() error {
+		select {
+		case await := <-unconfirmed:
+			return l.confirmed(1, await())
+		case <-l.ctx.Done():
+			return nil
+		}
+	}
+	return []func() error{send, confirm}
+}
+
+func amqpOffer[T any](ctx context.Context, to chan<- T, value T) bool {
+	select {
+	case to <- value:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
