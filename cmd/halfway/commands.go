@@ -3,7 +3,7 @@ package main
 import "github.com/spf13/cobra"
 
 func relayCommands(a *app) []*cobra.Command {
-	return append([]*cobra.Command{lsCommand(a)}, doctorCommands(a)...)
+	return append([]*cobra.Command{exposeCommand(a), connectCommand(a), lsCommand(a)}, doctorCommands(a)...)
 }
 
 func operatorCommands(a *app) []*cobra.Command {

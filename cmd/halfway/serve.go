@@ -87,10 +87,7 @@ func readOperatorSecret(path string) (string, error) {
 func serve(ctx context.Context, a *app, config node.Config) error {
 	n, err := node.Start(ctx, config)
 	if err != nil {
-		if ctx.Err() != nil {
-			return nil // told to stop while it waited for the store
-		}
-		return err
+		return unlessStopped(ctx, err)
 	}
 	defer n.Shutdown()
 	ready := event{Event: "ready", Address: n.Address(), Host: n.Host(), Admin: n.AdminAddress()}

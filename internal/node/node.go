@@ -8,10 +8,10 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -23,7 +23,7 @@ import (
 	"example.com/halfway/internal/pki"
 	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/store"
-	"example.com/halfway/internal/store/pebblestore"
+	"example.com/halfway/internal/store/engine"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/registry"
 )
@@ -123,7 +123,7 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 	if err := os.MkdirAll(n.config.DataDir, 0o700); err != nil {
 		return fault.New(fault.Invalid, "cannot make the data folder: %w; pass another --data", err)
 	}
-	if n.store, err = pebblestore.Open(ctx, filepath.Join(n.config.DataDir, "store"), pebblestore.Options{Logger: n.log}); err != nil {
+	if n.store, err = n.awaitStore(ctx); err != nil {
 		return err
 	}
 	n.onClose(func() {
@@ -138,6 +138,22 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 	n.keys, n.tree = keys.New(n.directory), registry.New(n.directory)
 	n.gate = &gate.Gate{Keys: n.keys, Tree: n.tree, Hosts: n.hostNames(), TrustedProxies: n.config.TrustedProxies}
 	return nil
+}
+
+// awaitStore waits for a database that is not up yet.
+func (n *Node) awaitStore(ctx context.Context) (store.Store, error) {
+	for {
+		opened, err := engine.Open(ctx, engine.Config{DataDir: n.config.DataDir, URL: n.config.StoreURL, Logger: n.log})
+		if n.config.StoreURL == "" || !fault.Retryable(err) {
+			return opened, err
+		}
+		n.log.Warn("waiting for the store", "error", err)
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
 }
 
 // onDrain registers what stops taking work and waits for the work in hand. All

@@ -1,8 +1,14 @@
 package node
 
-import "context"
+import (
+	"context"
+
+	"example.com/halfway/rendezvous"
+)
 
 // PublicConfig is about callers without an agent.
 type PublicConfig struct{}
+
+func (n *Node) frontConfig() rendezvous.FrontConfig { return rendezvous.FrontConfig{} }
 
 func (n *Node) wirePublic(context.Context) error { return nil }

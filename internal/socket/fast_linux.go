@@ -33,6 +33,11 @@ type fastConn struct {
 	net.Conn
 	raw     syscall.RawConn
 	in, out direction
+
+	// The kernel reports a reset once. If a write takes the report, a read would
+	// see a clean end, so the write leaves it here.
+	sending sync.Mutex // held only across calls that cannot block
+	reset   syscall.Errno
 }
 
 // direction holds a call's arguments and results, so that it needs no closure.
@@ -76,11 +81,16 @@ func (f *fastConn) tryRead(fd uintptr) bool {
 }
 
 func (f *fastConn) tryWrite(fd uintptr) bool {
+	f.sending.Lock()
+	defer f.sending.Unlock()
 	d := &f.out
 	for d.errno = 0; d.n < len(d.bytes) && d.errno == 0; {
 		var n int
 		n, d.errno = transfer(syscall.SYS_SENDTO, fd, d.bytes[d.n:], syscall.MSG_NOSIGNAL)
 		d.n += n
+	}
+	if d.errno != 0 && d.errno != syscall.EAGAIN && d.errno != syscall.EPIPE {
+		f.reset = d.errno
 	}
 	return d.errno != syscall.EAGAIN
 }
@@ -97,6 +107,11 @@ func (f *fastConn) readLocked() (int, error) {
 	case f.in.errno != 0:
 		return 0, f.failure("read", f.in.errno)
 	case f.in.n == 0:
+		f.sending.Lock()
+		defer f.sending.Unlock()
+		if f.reset != 0 {
+			return 0, f.failure("read", f.reset)
+		}
 		return 0, io.EOF
 	}
 	return f.in.n, nil

@@ -78,3 +78,12 @@ func (p *Prefixed) CloseWrite() error { return CloseWrite(p.Conn) }
 
 // NetConn implements Unwrapper.
 func (p *Prefixed) NetConn() net.Conn { return p.Conn }
+
+// Cut closes c from the bottom up, so that no layer waits to say goodbye on a
+// path that may be dead.
+func Cut(c net.Conn) {
+	if wrapped, ok := c.(Unwrapper); ok {
+		Cut(wrapped.NetConn())
+	}
+	_ = c.Close()
+}

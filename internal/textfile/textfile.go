@@ -35,7 +35,12 @@ func ReadAll(r io.Reader) (string, error) {
 }
 
 // Write replaces a file in one step, making its folder private if that is new.
-func Write(path, text string, mode os.FileMode) error {
+func Write(path, text string, mode os.FileMode) error { return write(path, text, mode, os.Rename) }
+
+// Create is Write, failing with fs.ErrExist if the file is there.
+func Create(path, text string, mode os.FileMode) error { return write(path, text, mode, os.Link) }
+
+func write(path, text string, mode os.FileMode, publish func(from, to string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -56,5 +61,5 @@ func Write(path, text string, mode os.FileMode) error {
 	if err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	return publish(file.Name(), path)
 }

@@ -2,6 +2,8 @@
 // tickets and stream headers. It holds formats only.
 package wire
 
+import "slices"
+
 // Kind says what lives at a leaf of the tree of names.
 type Kind string
 
@@ -23,12 +25,10 @@ const (
 	KindBuffer Kind = "buffer"
 )
 
-// IsEndpoint reports whether k is served by listeners and not by the broker.
-func (k Kind) IsEndpoint() bool {
-	switch k {
-	case KindStream, KindDatagram, KindHTTP, KindOneWay, KindMulticast, KindHybrid:
-		return true
-	default:
-		return false
-	}
+// EndpointKinds returns those that are served by listeners and not by the broker.
+func EndpointKinds() []Kind {
+	return []Kind{KindStream, KindDatagram, KindHTTP, KindOneWay, KindMulticast, KindHybrid}
 }
+
+// IsEndpoint reports whether k is one of EndpointKinds.
+func (k Kind) IsEndpoint() bool { return slices.Contains(EndpointKinds(), k) }

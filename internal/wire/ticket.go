@@ -1,9 +1,12 @@
 package wire
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
+	"io"
+	"net"
 )
 
 // A ticket is the first thing an agent sends on a spliced carrier:
@@ -35,7 +38,9 @@ func NewTicket(node string) (t Ticket) {
 func (t Ticket) Node() string { return string(t[:NodeIDLength]) }
 
 // MarshalText implements encoding.TextMarshaler.
-func (t Ticket) MarshalText() ([]byte, error) { return base64.RawURLEncoding.AppendEncode(nil, t[:]), nil }
+func (t Ticket) MarshalText() ([]byte, error) {
+	return base64.RawURLEncoding.AppendEncode(nil, t[:]), nil
+}
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (t *Ticket) UnmarshalText(text []byte) error {
@@ -45,4 +50,29 @@ func (t *Ticket) UnmarshalText(text []byte) error {
 	}
 	*t = Ticket(raw)
 	return nil
+}
+
+// ErrTicketRefused is a node's answer to a ticket that is unknown, used or expired.
+var ErrTicketRefused = errors.New("the node refused the ticket")
+
+// Present shows t on a new connection to a node, which it closes on failure.
+func (t Ticket) Present(ctx context.Context, conn net.Conn) error {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	answer := make([]byte, len(TicketAccepted))
+	_, err := conn.Write(append([]byte(TicketMagic), t[:]...))
+	if err == nil {
+		_, err = io.ReadFull(conn, answer)
+	}
+	switch {
+	case !stop():
+		return ctx.Err()
+	case string(answer) == TicketAccepted:
+		return nil
+	case string(answer) == TicketRefused:
+		err = ErrTicketRefused
+	case err == nil:
+		err = errors.New("something that is not a node answered the ticket")
+	}
+	_ = conn.Close()
+	return err
 }

@@ -1,0 +1,180 @@
+// Package agent is what listeners and consumers share: the control channel to a
+// node, and the keeping of links through every change of carrier. The node runs the
+// same Consumer and Acceptor for callers and listeners that have no agent.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"time"
+
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/sas"
+	"example.com/halfway/internal/wire"
+	"example.com/halfway/relay"
+)
+
+const (
+	// DefaultOfflineGrace is how long links outlive an unreachable node.
+	DefaultOfflineGrace = time.Hour
+
+	// attachTimeout covers an introduction, a dial and both handshakes.
+	attachTimeout = 15 * time.Second
+	// flushTimeout is how long a closing agent waits for its last bytes to arrive.
+	flushTimeout = 5 * time.Second
+)
+
+// Exchange is the node, as an end of a link needs it.
+type Exchange interface {
+	// Resolve returns the listeners at path, and a channel that closes when the
+	// answer is stale. It is watched until ctx ends.
+	Resolve(ctx context.Context, path names.Path) (wire.Endpoint, <-chan struct{}, error)
+	// Introduce returns a pipe to a listener, which is told to expect self.
+	Introduce(ctx context.Context, path names.Path, instance string, self sas.Fingerprint, webSocket bool) (net.Conn, relay.Route, error)
+	// Redeem returns the pipe that a listener was offered.
+	Redeem(ctx context.Context, ticket wire.Ticket, webSocket bool) (net.Conn, relay.Route, error)
+	// Guard aborts link when either party's key ends, or the node has been out of
+	// reach for offlineGrace.
+	Guard(link *relay.Link, credential string, offlineGrace time.Duration) (stop func())
+}
+
+// Upgrader moves links to a direct path.
+type Upgrader interface {
+	// Upgrade runs on the consumer's end until ctx ends, which it does with the link.
+	Upgrade(ctx context.Context, link *relay.Link, config *tls.Config)
+	// Answer runs on the listener's end for a stream of wire.PurposeDirect, which it owns.
+	Answer(ctx context.Context, signal *relay.Stream, config *tls.Config)
+}
+
+// End is one party to any number of links.
+type End struct {
+	Exchange Exchange
+	// Upgrader is nil for links that stay relayed and reveal no address.
+	Upgrader Upgrader
+	Identity *relay.Identity
+	Budget   *relay.Budget
+	Log      *slog.Logger
+	// WebSocket rules out the spliced carrier.
+	WebSocket    bool
+	OfflineGrace time.Duration
+}
+
+// guard ends link with the keys that it records.
+func (e End) guard(link *relay.Link, peer wire.Peer) (stop func()) {
+	unguard := e.Exchange.Guard(link, peer.Credential, cmp.Or(e.OfflineGrace, DefaultOfflineGrace))
+	if peer.ExpiresIn <= 0 {
+		return unguard
+	}
+	expiry := time.AfterFunc(peer.ExpiresIn, func() { link.Abort(fault.New(fault.Expired, "key %q has expired; ask for a new one", peer.Key)) })
+	return func() {
+		expiry.Stop()
+		unguard()
+	}
+}
+
+// Addr is a name in the tree, or a peer's key.
+type Addr string
+
+// Network implements net.Addr.
+func (Addr) Network() string { return "halfway" }
+
+func (a Addr) String() string { return string(a) }
+
+// LinkStatus is one link at one moment.
+type LinkStatus struct {
+	// Route is "relayed", "direct", or "down" while the link has no carrier.
+	Route string `json:"route"`
+	// Carrier is "spliced", "websocket", "tcp" or "quic".
+	Carrier string `json:"carrier,omitempty"`
+	// Peer is the name of the other end's key; it is empty for the node.
+	Peer      string        `json:"peer,omitempty"`
+	RoundTrip time.Duration `json:"roundTripNanos"`
+	Streams   int           `json:"streams"`
+	Sent      int64         `json:"sentBytes"`
+	Received  int64         `json:"receivedBytes"`
+}
+
+// The values of LinkStatus.Route.
+const (
+	RouteRelayed = "relayed"
+	RouteDirect  = "direct"
+	RouteDown    = "down"
+)
+
+func statusOf(link *relay.Link, peer wire.Peer) LinkStatus {
+	s, route := link.Status(), RouteRelayed
+	if s.Route == relay.RouteNone {
+		route = RouteDown
+	} else if s.Route.Direct() {
+		route = RouteDirect
+	}
+	return LinkStatus{route, string(s.Route), peer.Key, s.RoundTrip, s.Streams, s.Sent, s.Received}
+}
+
+// Status is an endpoint's links, with the traffic of those that have ended too.
+type Status struct {
+	Links    []LinkStatus `json:"links"`
+	Sent     int64        `json:"sentBytes"`
+	Received int64        `json:"receivedBytes"`
+}
+
+func (s *Status) count(link LinkStatus) {
+	s.Sent, s.Received = s.Sent+link.Sent, s.Received+link.Received
+}
+
+// retire flushes a link's last bytes, for as long as ctx allows, and closes it.
+func retire(ctx context.Context, link *relay.Link, why string) {
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+	defer cancel()
+	_ = link.Flush(ctx)
+	link.Close(fault.New(fault.Unavailable, "%s", why))
+}
+
+// backoff paces retries. They stay a second apart while a link could still be
+// resumed, so that streams stall little longer than an outage lasts.
+type backoff struct {
+	since time.Time
+	delay time.Duration
+}
+
+// wait returns false if ctx has ended. sooner, which may be nil, ends it early.
+func (b *backoff) wait(ctx context.Context, sooner <-chan struct{}) bool {
+	if b.since.IsZero() {
+		b.since = time.Now()
+	}
+	limit := time.Second
+	if time.Since(b.since) > relay.ResumePeriod {
+		limit = 10 * time.Second
+	}
+	b.delay = min(max(2*b.delay, 50*time.Millisecond), limit)
+	timer := time.NewTimer(b.delay/2 + rand.N(b.delay/2))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-sooner:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// beacon wakes all who wait for a change. Its owner's mutex guards it.
+type beacon struct{ lit chan struct{} }
+
+func (b *beacon) next() <-chan struct{} {
+	if b.lit == nil {
+		b.lit = make(chan struct{})
+	}
+	return b.lit
+}
+
+func (b *beacon) light() {
+	if b.lit != nil {
+		close(b.lit)
+		b.lit = nil
+	}
+}

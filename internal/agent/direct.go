@@ -1,0 +1,3 @@
+package agent
+
+func newUpgrader(*Session) Upgrader { return nil }

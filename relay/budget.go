@@ -1,0 +1,56 @@
+package relay
+
+import (
+	"sync/atomic"
+
+	"example.com/halfway/internal/socket"
+)
+
+const (
+	// MaxStreams bounds the open streams of one Budget.
+	MaxStreams = 16 << 10
+
+	// initialCredit is what a stream may send before its reader has taken anything.
+	initialCredit = 64 << 10
+	maxCredit     = 16 << 20
+
+	// Any stream may draw on the first openCredit of a budget. Beyond that it needs
+	// a record of four times as little read, up to totalCredit. Stalled streams have
+	// read only what their socket's buffer held, so they cannot starve a live one.
+	openCredit  = 16 << 20
+	totalCredit = 128 << 20
+)
+
+// Budget bounds the streams and the memory of all links that share it: those of
+// one agent, or of one namespace on a node. The zero Budget is ready.
+type Budget struct {
+	pool    socket.Pool
+	streams atomic.Int64
+	credit  atomic.Int64 // granted beyond each stream's initialCredit
+}
+
+// Streams is the number that are open.
+func (b *Budget) Streams() int { return int(b.streams.Load()) }
+
+func (b *Budget) admit() bool {
+	if b.streams.Add(1) > MaxStreams {
+		b.streams.Add(-1)
+		return false
+	}
+	return true
+}
+
+// draw grants up to want more credit to a stream that has read so much.
+func (b *Budget) draw(want int, read int64) int {
+	limit := min(openCredit+4*read, totalCredit)
+	for {
+		used := b.credit.Load()
+		granted := min(int64(want), (limit-used)/2)
+		if granted <= 0 {
+			return 0
+		}
+		if b.credit.CompareAndSwap(used, used+granted) {
+			return int(granted)
+		}
+	}
+}

@@ -1,0 +1,190 @@
+package relay
+
+import (
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"example.com/halfway/internal/socket"
+)
+
+const (
+	// urgentWrite is the size up to which a write overtakes large ones that are
+	// waiting for the link's window: a keystroke, a request, an acknowledgement.
+	urgentWrite = 2 << 10
+	// firstRead is the buffer for a source that has not yet shown it has more.
+	firstRead = 16 << 10
+)
+
+// outflow is the writer's side of a stream's credit.
+type outflow struct {
+	credit   int
+	deadline time.Time
+	active   bool // since the last tidy
+}
+
+func (s *Stream) wakeWriter() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Stream) credited(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outflow.credit = min(s.outflow.credit+n, maxCredit)
+	s.wakeWriter()
+}
+
+// writable returns the credit, or why nothing can be written.
+func (s *Stream) writable() (credit int, deadline time.Time, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch deadline = s.outflow.deadline; {
+	case s.closed:
+		err = net.ErrClosed
+	case s.broken != nil:
+		err = s.broken
+	case s.peerStopped || s.finSent:
+		err = syscall.EPIPE
+	case !deadline.IsZero() && !time.Now().Before(deadline):
+		err = os.ErrDeadlineExceeded
+	}
+	s.outflow.active = true
+	return s.outflow.credit, deadline, err
+}
+
+// wait blocks until something may have changed, and reports whether it took the
+// turn. Either channel may be nil.
+func (s *Stream) wait(deadline time.Time, room <-chan struct{}, turn chan<- struct{}) (tookTurn bool) {
+	var expired <-chan time.Time
+	if !deadline.IsZero() {
+		timer := time.NewTimer(time.Until(deadline))
+		defer timer.Stop()
+		expired = timer.C
+	}
+	select {
+	case turn <- struct{}{}:
+		return true
+	case <-room:
+	case <-s.wake:
+	case <-expired:
+	}
+	return false
+}
+
+// allowance waits for credit, and returns the largest frame worth sending. Frames
+// shrink with the link's window, so that on a slow path none takes long.
+func (s *Stream) allowance() (int, error) {
+	for {
+		credit, deadline, err := s.writable()
+		if err != nil {
+			return 0, err
+		}
+		if credit > 0 {
+			window, _ := s.link.pipe.window()
+			return min(credit, window/4, maxWrite), nil
+		}
+		s.wait(deadline, nil, nil)
+	}
+}
+
+// writeFrame waits for room on the link, and sends what allowance allowed.
+func (s *Stream) writeFrame(b []byte) error {
+	l := s.link
+	for hasTurn := false; ; {
+		_, deadline, err := s.writable()
+		if err != nil {
+			return err
+		}
+		if !hasTurn && (len(b) > urgentWrite || l.pipe.full(2) != nil) {
+			if hasTurn = s.wait(deadline, nil, l.turn); hasTurn {
+				defer func() { <-l.turn }()
+			}
+			continue
+		}
+		if !hasTurn {
+			break
+		}
+		room := l.pipe.full(1)
+		if room == nil {
+			break
+		}
+		s.wait(deadline, room, nil)
+	}
+	if _, err := s.muxed.Write(b); err != nil {
+		return resetError{l.Err()}
+	}
+	l.sent.Add(int64(len(b)))
+	return nil
+}
+
+// Write implements net.Conn.
+func (s *Stream) Write(b []byte) (total int, err error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	for total < len(b) {
+		size, err := s.allowance()
+		if err != nil {
+			return total, err
+		}
+		size = s.spend(min(size, len(b)-total))
+		if err := s.writeFrame(b[total : total+size]); err != nil {
+			s.credited(size)
+			return total, err
+		}
+		total += size
+	}
+	return total, nil
+}
+
+// spend takes credit before the wait for the link, so that tidy cannot return it.
+func (s *Stream) spend(want int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	want = min(want, s.outflow.credit)
+	s.outflow.credit -= want
+	return want
+}
+
+// ReadFrom implements io.ReaderFrom. It reads no more than it has credit for, so a
+// stalled stream leaves its data with the source.
+func (s *Stream) ReadFrom(r io.Reader) (total int64, err error) {
+	pool := &s.link.budget.pool
+	for limit := firstRead; ; {
+		// Whether the peer still reads matters only if the source has more to say.
+		s.writing.Lock()
+		size, _ := s.allowance()
+		s.writing.Unlock()
+		size = min(max(size, 1), limit)
+		buffer, err := socket.ReadPooled(r, pool, size)
+		if buffer != nil {
+			if limit = firstRead; len(buffer.Bytes) >= min(size, firstRead) {
+				limit = maxWrite
+			}
+			n, failed := s.Write(buffer.Bytes)
+			if pool.Put(buffer); failed != nil {
+				err = failed
+			}
+			total += int64(n)
+		}
+		if err == io.EOF { //nolint:errorlint // readers return it bare
+			return total, nil
+		}
+		if err != nil {
+			return total, err
+		}
+	}
+}
+
+// SetWriteDeadline implements net.Conn.
+func (s *Stream) SetWriteDeadline(t time.Time) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outflow.deadline = t
+	s.wakeWriter()
+	return nil
+}

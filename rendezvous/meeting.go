@@ -1,0 +1,200 @@
+package rendezvous
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/keys"
+	"example.com/halfway/internal/socket"
+	"example.com/halfway/internal/wire"
+)
+
+// TicketLife is how long the two sides of a pipe have to arrive.
+const TicketLife = 30 * time.Second
+
+// meeting is a pipe that is waiting for its two sides.
+type meeting struct {
+	tickets  [2]wire.Ticket
+	arrivals chan arrival // unbuffered: the meeting takes a connection or never sees it
+	ctx      context.Context
+	cancel   context.CancelFunc
+}
+
+// arrival brings a connection or, for a side that is the node itself, asks for one.
+type arrival struct {
+	conn  net.Conn
+	claim chan net.Conn
+}
+
+// arrange issues two tickets. The pipe lasts only while both credentials do.
+func (s *Service) arrange(namespace string, credentials ...string) (*meeting, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	release, err := s.reserveLocked(namespace, ResourcePipes, MaxPipes)
+	if err != nil {
+		return nil, err
+	}
+	m := &meeting{tickets: [2]wire.Ticket{wire.NewTicket(s.Node), wire.NewTicket(s.Node)}, arrivals: make(chan arrival)}
+	m.ctx, m.cancel = context.WithCancel(s.ctx)
+	s.tickets[m.tickets[0]], s.tickets[m.tickets[1]] = m, m
+	s.pipes.Go(func() {
+		defer release()
+		defer m.cancel()
+		for _, credential := range credentials {
+			if credential != "" {
+				defer s.Keys.Watch(keys.Grant{Namespace: namespace, Credential: credential}, func(error) { m.cancel() })()
+			}
+		}
+		s.host(m)
+	})
+	return m, nil
+}
+
+func (s *Service) host(m *meeting) {
+	waiting, stop := context.WithTimeout(m.ctx, TicketLife)
+	defer stop()
+	defer context.AfterFunc(s.inviting, stop)()
+	var sides []arrival
+	for len(sides) < len(m.tickets) && waiting.Err() == nil {
+		select {
+		case side := <-m.arrivals:
+			sides = append(sides, side)
+		case <-waiting.Done():
+		}
+	}
+	s.take(m.tickets[0])
+	s.take(m.tickets[1])
+	if len(sides) < len(m.tickets) {
+		if len(sides) == 1 && sides[0].conn != nil {
+			_ = sides[0].conn.Close()
+		}
+		return
+	}
+	switch a, b := sides[0], sides[1]; {
+	case a.conn != nil && b.conn != nil:
+		s.join(m.ctx, a.conn, b.conn)
+	case a.conn != nil:
+		m.hand(b.claim, a.conn)
+	case b.conn != nil:
+		m.hand(a.claim, b.conn)
+	default:
+		left, right := net.Pipe()
+		m.hand(a.claim, left)
+		m.hand(b.claim, right)
+	}
+}
+
+func (m *meeting) hand(claim chan<- net.Conn, conn net.Conn) {
+	select {
+	case claim <- conn:
+	case <-m.ctx.Done():
+		_ = conn.Close()
+	}
+}
+
+// join copies both ways until either ends. Carriers are never half closed.
+func (s *Service) join(ctx context.Context, a, b net.Conn) {
+	cut := func() {
+		socket.Cut(a)
+		socket.Cut(b)
+	}
+	defer context.AfterFunc(ctx, cut)()
+	count := func(n int) { s.relayed.Add(int64(n)) }
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		s.splicer.Copy(a, b, count)
+		cut()
+	}()
+	s.splicer.Copy(b, a, count)
+	cut()
+	<-done
+}
+
+func (s *Service) take(ticket wire.Ticket) *meeting {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := s.tickets[ticket]
+	delete(s.tickets, ticket)
+	return m
+}
+
+func errBadTicket() error {
+	return fault.New(fault.Forbidden, "the ticket is unknown, used or expired; ask for another introduction")
+}
+
+// Redeem takes one side of a pipe. If the ticket is good it calls accept for the
+// connection, which it then owns. Another node's ticket is passed on to that node.
+func (s *Service) Redeem(ticket wire.Ticket, accept func() (net.Conn, error)) error {
+	if ticket.Node() != s.Node {
+		return s.passOn(ticket, accept)
+	}
+	m := s.take(ticket)
+	if m == nil {
+		return errBadTicket()
+	}
+	conn, err := accept()
+	if err != nil {
+		m.cancel()
+		return nil // accept has answered as well as it could
+	}
+	select {
+	case m.arrivals <- arrival{conn: conn}:
+	case <-m.ctx.Done():
+		_ = conn.Close()
+	}
+	return nil
+}
+
+func (s *Service) passOn(ticket wire.Ticket, accept func() (net.Conn, error)) error {
+	issuer, err := s.Claim(s.inviting, ticket)
+	if err != nil {
+		return errBadTicket()
+	}
+	conn, err := accept()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case err != nil:
+		_ = issuer.Close()
+	case s.leaving:
+		_ = issuer.Close()
+		_ = conn.Close()
+	default:
+		s.pipes.Go(func() { s.join(s.ctx, conn, issuer) })
+	}
+	return nil
+}
+
+// Claim is Redeem for a side that is the node itself.
+func (s *Service) Claim(ctx context.Context, ticket wire.Ticket) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, TicketLife)
+	defer cancel()
+	if ticket.Node() != s.Node {
+		conn, err := s.Cluster.Dial(ctx, ticket.Node())
+		if err != nil {
+			return nil, err
+		}
+		return conn, ticket.Present(ctx, conn)
+	}
+	m := s.take(ticket)
+	if m == nil {
+		return nil, errBadTicket()
+	}
+	claim, arrivals := make(chan net.Conn), m.arrivals
+	for {
+		select {
+		case arrivals <- arrival{claim: claim}:
+			arrivals = nil
+		case conn := <-claim:
+			return conn, nil
+		case <-m.ctx.Done():
+			return nil, fault.New(fault.NoListener, "the other side did not come to the node")
+		case <-ctx.Done():
+			m.cancel()
+			return nil, ctx.Err()
+		}
+	}
+}
