@@ -1,11 +1,17 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+)
 
 func relayCommands(a *app) []*cobra.Command {
-	return append([]*cobra.Command{exposeCommand(a), connectCommand(a), lsCommand(a)}, doctorCommands(a)...)
+	return slices.Concat(
+		[]*cobra.Command{exposeCommand(a), connectCommand(a), lsCommand(a)},
+		proxyCommands(a), listenCommands(a), sidecarCommands(a), doctorCommands(a))
 }
 
 func operatorCommands(a *app) []*cobra.Command {
-	return append(backupCommands(a), versionCommands(a)...)
+	return slices.Concat(nodeCommands(a), backupCommands(a), versionCommands(a))
 }

@@ -51,7 +51,9 @@ type Node struct {
 
 	cluster   clusterPart
 	relay     relayPart
+	public    publicPart
 	messaging messagingPart
+	hubs      hubsPart
 
 	ready atomic.Bool
 	// serving ends when the node starts to drain, running once it has.
@@ -72,8 +74,8 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.serving, n.stopServing = context.WithCancel(n.running)
 	for _, step := range []func(context.Context) error{
 		n.bind, n.openStore, n.wireWatch, n.wireIdentity, n.wireNative, n.wireCluster,
-		n.wireRelay, n.wireSTUN, n.wirePublic, n.wireHybrid, n.wireCertificates,
-		n.wireMessaging, n.wireAMQP, n.wireBackup, n.wireConsole,
+		n.wireRelay, n.wireSTUN, n.wirePublic, n.wireOneWay, n.wireHybrid, n.wireCertificates,
+		n.wireMessaging, n.wireHubs, n.wireAMQP, n.wireBackup, n.wireConsole,
 		n.servePort, n.serveAdmin,
 	} {
 		if err := step(ctx); err != nil {

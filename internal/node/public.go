@@ -9,6 +9,8 @@ import (
 // PublicConfig is about callers without an agent.
 type PublicConfig struct{}
 
+type publicPart struct{}
+
 func (n *Node) frontConfig() rendezvous.FrontConfig { return rendezvous.FrontConfig{} }
 
 func (n *Node) wirePublic(context.Context) error { return nil }

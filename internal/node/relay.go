@@ -12,11 +12,13 @@ import (
 	"example.com/halfway/internal/gate"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/registry"
+	"example.com/halfway/relay"
 	"example.com/halfway/rendezvous"
 )
 
 type relayPart struct {
 	rendezvous *rendezvous.Service
+	ends       *ends
 	// stun is set by wireSTUN, and gives what agents need to use the STUN ports.
 	stun func() json.RawMessage
 }
@@ -30,8 +32,10 @@ func (n *Node) wireRelay(ctx context.Context) error {
 		return err
 	}
 	n.relay.rendezvous = service
-	n.onDrain(n.drainRelay)
+	n.relay.ends = &ends{service: service, log: n.log, identity: relay.NewIdentity(), byNamespace: map[string]*end{}}
+	n.onDrain(service.Drain)
 	n.onClose(service.Close)
+	n.onClose(n.relay.ends.close)
 
 	n.port.Ticket = service.ServeTicket
 	n.routes.reserved[strings.TrimPrefix(wire.ControlPath, "/")] = gate.Handler(func(w http.ResponseWriter, r *http.Request, call *gate.Call) error {
@@ -48,8 +52,6 @@ func (n *Node) wireRelay(ctx context.Context) error {
 	}
 	return n.metrics.Register(relayCollector{service})
 }
-
-func (n *Node) drainRelay(ctx context.Context) { n.relay.rendezvous.Drain(ctx) }
 
 func (n *Node) welcome() wire.Welcome {
 	welcome := wire.Welcome{Nodes: n.otherNodes()}
