@@ -19,6 +19,9 @@ type Grant struct {
 	Path       names.Path // the key's
 	Domains    []string
 	Expires    time.Time // the earlier of the key's and the token's; zero is never
+	// KeyExpires is the key's alone. Azure's admin clients make access rules with
+	// five-minute tokens, so rules are bounded by this.
+	KeyExpires time.Time
 	// Operator is set for the operator's key, unless a token narrows it to a path.
 	Operator bool
 

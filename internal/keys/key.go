@@ -87,7 +87,9 @@ func (k *Key) recordKey(namespace string) string {
 }
 
 func (k *Key) validate() error {
-	foreign := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r) }
+	foreign := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
+	}
 	switch {
 	case k.Name == "" || len(k.Name) > MaxKeyName || strings.ContainsFunc(k.Name, foreign):
 		return fault.New(fault.Invalid, "%.140q cannot name a key; use up to %d letters, digits, dots, hyphens and underscores", k.Name, MaxKeyName)

@@ -98,7 +98,7 @@ func (k *Keyring) authenticate(ctx context.Context, namespace, qualified string,
 	k.mu.Unlock()
 	return Grant{
 		Namespace: namespace, KeyName: key.Name, Credential: credentialOf(home, key, secret),
-		Rights: key.Rights, Path: key.Path, Domains: key.Domains, Expires: key.Expires, Operator: key.Operator,
+		Rights: key.Rights, Path: key.Path, Domains: key.Domains, Expires: key.Expires, KeyExpires: key.Expires, Operator: key.Operator,
 	}, nil
 }
 
