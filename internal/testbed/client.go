@@ -138,3 +138,9 @@ func (c Client) Token(path string) string {
 	c.T.Helper()
 	return strings.TrimSpace(c.Run("token", path))
 }
+
+// Via returns c dialling another address for its node, such as a Forwarder's.
+func (c Client) Via(address string) Client {
+	_, key, _ := strings.Cut(c.ConnectionString(), ";")
+	return c.With("HALFWAY_CONNECTION_STRING=Endpoint=sb://" + address + "/;" + key)
+}
