@@ -20,8 +20,9 @@ const (
 )
 
 const (
-	tunnelCaseTime = 500 * time.Millisecond
-	tunnelMethod   = "Client, tunnel and backend share the machine's cores over loopback, so the figures show CPU cost. " +
+	tunnelCaseTime  = 500 * time.Millisecond
+	tunnelMainCases = `^(up|down)_|^ping_1$`
+	tunnelMethod    = "Client, tunnel and backend share the machine's cores over loopback, so the figures show CPU cost. " +
 		"A round trip is a 64-byte echo. OpenSSH and frp encrypt with AES-GCM and do not compress."
 )
 
@@ -30,16 +31,8 @@ func (Suites) Tunnel(b *Bench) {
 	backend, sites := startTunnelBackend(b), loopbackSites()
 	relayed, _ := sites.halfway(b, backend, "--no-direct")
 	websocket, _ := sites.halfway(b, backend, "--no-direct", "--transport", "websocket")
-	direct, connect := sites.halfway(b, backend)
-	_, err := load.Run(direct.entrance, load.Plan{Duration: time.Millisecond, Only: regexp.MustCompile(`ping_1`)})
-	b.Must(err)
-	for route := ""; route != "direct"; {
-		route = connect.Event("route")["route"]
-	}
-
-	const mainCases = `^(up|down)_|^ping_1$`
 	results := b.Measure(append(tunnelPeers(b, backend, true),
-		relayed.contender(b, viaRelay, ""), websocket.contender(b, viaWebSocket, mainCases), direct.contender(b, viaDirect, mainCases))...)
+		relayed.contender(b, viaRelay, ""), websocket.contender(b, viaWebSocket, tunnelMainCases))...)
 
 	against := func(ssh, frp float64) map[string]float64 {
 		return map[string]float64{peerSSH: ssh, peerFrp: frp, peerFrpNoMux: frp}
@@ -63,10 +56,25 @@ func (Suites) Tunnel(b *Bench) {
 			"up_1_mb_s": level, "down_1_mb_s": level, "up_8_mb_s": level, "down_8_mb_s": level,
 		}),
 	}, results)
+}
 
+// TunnelDirect measures a private tunnel whose agents reach each other over TCP.
+func (Suites) TunnelDirect(b *Bench) {
+	backend := startTunnelBackend(b)
+	direct, connect := loopbackSites().halfway(b, backend)
+	_, err := load.Run(direct.entrance, load.Plan{Duration: time.Millisecond, Only: regexp.MustCompile(`ping_1`)})
+	b.Must(err)
+	for route := ""; route != "direct"; {
+		route = connect.Event("route")["route"]
+	}
+
+	ssh := loopbackSites().openSSH(b, backend, true)
+	results := b.Measure(direct.contender(b, viaDirect, tunnelMainCases), ssh.contender(b, peerSSH, tunnelMainCases))
+	delete(results[viaDirect], "down_1_relay_cpu_s_gb") // the node is idle
+	delete(results[viaDirect], "relay_peak_rss_mb")
 	b.Report(Table{
-		Title: "Private tunnel, direct TCP", Subject: viaDirect, Peers: []string{viaRelay, peerSSH},
-		Method:  "The same with no flags, once the link has gone direct.",
+		Title: "Private tunnel, direct TCP", Subject: viaDirect, Peers: []string{peerSSH},
+		Method:  "`expose` and `connect` once their link has gone direct, beside `ssh -R` plus `ssh -L`. " + tunnelMethod,
 		Figures: tunnelFigures(results[viaDirect], nil),
 	}, results)
 }
