@@ -15,6 +15,8 @@ type Table struct {
 	Subject string   // the contender whose ratios are given
 	Peers   []string // those that were not measured are left out
 	Figures []Figure
+	// NoRatios is for columns that are cases, not rivals.
+	NoRatios bool
 }
 
 // Figure is a row of a Table.
@@ -57,7 +59,11 @@ func (b *Bench) Report(table Table, results Results) {
 	peers := slices.DeleteFunc(slices.Clone(table.Peers), func(peer string) bool { return results[peer] == nil })
 	record := tableRecord{Suite: b.name, Title: table.Title, Method: table.Method, Contenders: append([]string{table.Subject}, peers...)}
 	for _, figure := range table.Figures {
-		record.Rows = append(record.Rows, figure.row(record.Contenders, results))
+		row := figure.row(record.Contenders, results)
+		if table.NoRatios {
+			clear(row.Ratios)
+		}
+		record.Rows = append(record.Rows, row)
 	}
 	b.tables = append(b.tables, record)
 }
