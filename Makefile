@@ -7,7 +7,7 @@ export PATH := $(PATH):$(HALFWAY_TOOLS)/bin:$(HALFWAY_TOOLS)/conda/bin:/usr/sbin
 PACKAGES ?= ./...
 FUZZTIME ?= 20s
 
-.PHONY: build test test-deps lint bench fuzz clean
+.PHONY: build test test-deps lint bench fuzz fixtures release clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o halfway ./cmd/halfway
@@ -28,6 +28,12 @@ bench: test-deps
 
 fuzz:
 	@scripts/fuzz $(FUZZTIME) $(PACKAGES)
+
+fixtures: test-deps
+	go test ./test/backup -count=1 -run EveryEarlierFormat -rewrite
+
+release:
+	@packaging/release $(TARGETS)
 
 clean:
 	rm -rf halfway dist test/js/node_modules
