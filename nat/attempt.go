@@ -21,12 +21,16 @@ import (
 // that scheduling would otherwise decide.
 const tcpHeadStart = 100 * time.Millisecond
 
+// assumedRTT stands in for a round trip that has not been measured yet.
+const assumedRTT = 250 * time.Millisecond
+
 // attempt is one side of one try at a direct path. Its fields are fixed once
 // the offers have been exchanged.
 type attempt struct {
 	Peer
 	dialling bool
 	round    int
+	rtt      time.Duration // through the relay
 	signals  *json.Decoder
 
 	attempts *semaphore.Weighted
@@ -66,15 +70,22 @@ func (a *attempt) exchangeOffers(ctx context.Context) (err error) {
 		TCPPort: addrPortOf(a.tcp.Addr()).Port(),
 		UDPPort: addrPortOf(a.udp.LocalAddr()).Port(),
 	}
-	// The node lies on the relayed path, so it answers within RelayRTT.
-	if a.ours.Mapping, err = discover(ctx, a.Node, a.udp, 400*time.Millisecond+2*a.RelayRTT); err != nil {
+	// The node lies on the relayed path, so it answers within that round trip.
+	patience := 400*time.Millisecond + 2*cmp.Or(a.RelayRTT(), assumedRTT)
+	if a.ours.Mapping, err = discover(ctx, a.Node, a.udp, patience); err != nil {
 		return err
 	}
 	a.pass.learn(a.ours.Mapping.Kind)
+
+	// A silent peer must not keep other attempts at the gate.
+	ctx, cancel := context.WithTimeout(ctx, maxQueueing+3*patience)
+	defer cancel()
+	defer interruptOn(ctx, a.Signal.SetDeadline)()
 	sendErr := json.NewEncoder(a.Signal).Encode(a.ours) // fails if the peer was busy, which the read tells better
 	if a.theirs, err = readOffer(a.signals, a.Node); err != nil {
 		return err
 	}
+	a.rtt = a.RelayRTT()
 	return sendErr
 }
 
@@ -132,7 +143,7 @@ func (a *attempt) choose(ctx context.Context) (*Path, error) {
 		} else if !sleep(ctx, time.Until(headStart)) {
 			return ctx.Err()
 		}
-		return p.judge(ctx, a.RelayRTT)
+		return p.judge(ctx, a.rtt)
 	})
 	defer stop()
 
@@ -173,7 +184,7 @@ func (a *attempt) awaitChoice(ctx context.Context) (*Path, error) {
 		_, _ = io.Copy(io.Discard, io.LimitReader(a.Signal, maxSignalling))
 		restore()
 		// The dialler is done, but its choice travels by another path and may be behind.
-		sleep(ctx, time.Second+4*a.RelayRTT)
+		sleep(ctx, time.Second+4*a.rtt)
 	})
 	for {
 		select {

@@ -45,7 +45,7 @@ func (a *attempt) newChecker(ctx context.Context, socket *net.UDPConn, candidate
 		MulticastDNSMode: ice.MulticastDNSModeDisabled,
 		LoggerFactory:    &logging.DefaultLoggerFactory{Writer: io.Discard},
 
-		CheckInterval:      new(max(25*time.Millisecond, a.RelayRTT/4)),
+		CheckInterval:      new(max(25*time.Millisecond, a.rtt/4)),
 		MaxBindingRequests: new(uint16(maxChecks)),
 		// The trial judges the path, so there is no better pair to wait for.
 		PrflxAcceptanceMinWait: new(time.Duration(0)),

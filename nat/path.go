@@ -1,7 +1,6 @@
 package nat
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"time"
@@ -29,10 +28,15 @@ const (
 	useLossPercent = 12
 )
 
-// Watch returns ErrLossy if the path comes to lose packets heavily, or nil when ctx ends.
-func (p *Path) Watch(ctx context.Context) error {
+// Watch returns ErrLossy if the path comes to lose packets heavily, or nil once done is closed.
+func (p *Path) Watch(done <-chan struct{}) error {
 	before, lossy := p.losses(), 0
-	for sleep(ctx, lossPeriod) {
+	for {
+		select {
+		case <-done:
+			return nil
+		case <-time.After(lossPeriod):
+		}
 		now := p.losses()
 		period := lossCount{now.Sent - before.Sent, now.Lost - before.Lost}
 		if period.Sent < leastPackets {
@@ -45,5 +49,4 @@ func (p *Path) Watch(ctx context.Context) error {
 			return fmt.Errorf("%w: %d of %d", ErrLossy, period.Lost, period.Sent)
 		}
 	}
-	return nil
 }

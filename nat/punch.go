@@ -38,7 +38,7 @@ type puncher struct {
 
 // punch returns a hole on the discovered socket or on a new one, which is then the caller's.
 func (a *attempt) punch(ctx context.Context, plan plan) (hole, error) {
-	patience := time.Second + 6*a.RelayRTT
+	patience := time.Second + 6*a.rtt
 	if plan.method == Birthday {
 		patience += birthdayGuesses * time.Second / probeRate
 	}
@@ -98,7 +98,7 @@ func (p *puncher) probesTo(targets []netip.AddrPort) []probe {
 func (p *puncher) send(ctx context.Context) {
 	// The peer's own addresses come last: each may use up a predicted port.
 	probes := p.probesTo(slices.Concat(p.plan.targets, p.theirs.hostsAt(p.theirs.UDPPort)))
-	pause := p.RelayRTT + 20*time.Millisecond
+	pause := p.rtt + 20*time.Millisecond
 	if p.plan.method == Birthday {
 		// Hundreds of packets are needless if the steady side filters nothing.
 		if !p.burst(ctx, probes) || !sleep(ctx, pause) {

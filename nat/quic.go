@@ -55,7 +55,7 @@ func (a *attempt) connectUDP(ctx context.Context) (*Path, error) {
 }
 
 func (a *attempt) startQUIC(ctx context.Context, socket *net.UDPConn, candidates []netip.AddrPort) (*quicConn, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second+12*a.RelayRTT)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second+12*a.rtt)
 	defer cancel()
 	checker, err := a.newChecker(ctx, socket, candidates)
 	if err != nil {

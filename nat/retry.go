@@ -22,9 +22,9 @@ const (
 
 // Maintain keeps one link direct until ctx ends. It calls try, which should Dial
 // and then block for as long as the path is in use, again and again with
-// back-off. A change in this machine's addresses, or a signal on moved, which
-// stands for the same at the peer, starts afresh.
-func (t *Traverser) Maintain(ctx context.Context, moved <-chan struct{}, try func(round int) error) {
+// back-off. A change in this machine's addresses, or a sign of the same at the
+// peer, starts afresh; moved returns a channel for the next such sign.
+func (t *Traverser) Maintain(ctx context.Context, moved func() <-chan struct{}, try func(round int) error) {
 	for round := 0; ctx.Err() == nil; {
 		network, start := t.network.version(), time.Now()
 		err := try(round)
@@ -35,7 +35,7 @@ func (t *Traverser) Maintain(ctx context.Context, moved <-chan struct{}, try fun
 		if !errors.Is(err, ErrBusy) {
 			round++
 		}
-		if t.wait(ctx, delay/2+rand.N(delay/2), network, moved) {
+		if t.wait(ctx, delay/2+rand.N(delay/2), network, moved()) {
 			round = 0
 		}
 	}

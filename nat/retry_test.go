@@ -17,7 +17,7 @@ func maintain(t *testing.T, span time.Duration, moved <-chan struct{}, addressAt
 	traverser.network.list = func() []netip.Addr {
 		return []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, addressAt(time.Since(begin))})}
 	}
-	traverser.Maintain(ctx, moved, func(round int) error {
+	traverser.Maintain(ctx, func() <-chan struct{} { return moved }, func(round int) error {
 		rounds, starts = append(rounds, round), append(starts, time.Since(begin))
 		return try(len(rounds) - 1)
 	})

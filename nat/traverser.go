@@ -35,8 +35,9 @@ type Peer struct {
 	Node   Node
 	// TLS must prove this agent's key and admit only the peer's. The dialler is the client.
 	TLS *tls.Config
-	// RelayRTT is the link's round trip through the node.
-	RelayRTT time.Duration
+	// RelayRTT gives the link's round trip through the node. It may give 0 until
+	// something has gone to the peer and back, so that a new link need not wait.
+	RelayRTT func() time.Duration
 }
 
 // Traverser finds direct paths for all of an agent's links, within one budget

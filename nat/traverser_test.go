@@ -36,7 +36,7 @@ func (c intercepted) Write(p []byte) (int, error) {
 func newPeers(t *testing.T, node Node, edit func(*offer)) (dialler, acceptor Peer) {
 	near, far := connPair(t)
 	a, b := newIdentity(), newIdentity()
-	const relayRTT = 300 * time.Millisecond // generous, as the limits follow from it
+	relayRTT := func() time.Duration { return 300 * time.Millisecond } // generous, as the limits follow from it
 	return Peer{intercepted{near, edit}, node, pinned(a, b), relayRTT}, Peer{intercepted{far, edit}, node, pinned(b, a), relayRTT}
 }
 

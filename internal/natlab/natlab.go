@@ -128,6 +128,9 @@ func (l *Lab) Lose(percent int) error { return l.run(nil, "lose", strconv.Itoa(p
 // Narrow limits each host's line, both ways.
 func (l *Lab) Narrow(megabits int) error { return l.run(nil, "narrow", strconv.Itoa(megabits)) }
 
+// Renumber gives A or B another address, as a move to another network would.
+func (l *Lab) Renumber(host Host) error { return l.run(nil, "renumber", string(host)) }
+
 // RouterIP returns the public address of A's or B's NAT.
 func (l *Lab) RouterIP(host Host) net.IP {
 	return net.ParseIP(map[Host]string{A: "198.51.100.2", B: "203.0.113.2"}[host])

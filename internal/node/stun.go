@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"net/http"
 
 	"example.com/halfway/internal/directory"
@@ -26,13 +27,15 @@ func (n *Node) wireSTUN(ctx context.Context) error {
 		return err
 	}
 	access := n.listenSTUN([]byte(*stunTable.Get(n.directory.State(), "")))
+	encoded, err := json.Marshal(access)
+	n.relay.stun = func() json.RawMessage { return encoded }
 	n.routes.api.Handle("GET /$api/stun", gate.Handler(func(w http.ResponseWriter, _ *http.Request, call *gate.Call) error {
 		if call.Refusal != nil {
 			return call.Refusal
 		}
 		return gate.WriteJSON(w, http.StatusOK, access)
 	}))
-	return nil
+	return err
 }
 
 // listenSTUN never stops a node from starting: without it links are relayed.
