@@ -124,6 +124,22 @@ func TestRefusedAndUnansweredLinksLeaveTheSessionWorking(t *testing.T) {
 	y.await(t, "every clean-up", func() bool { return y.detached == 3 })
 }
 
+func TestDetachAndEndAreAnsweredAfterTheCleanUps(t *testing.T) {
+	t.Parallel()
+	ctx, y := testContext(t), startToy(t)
+	_, session := y.dial(t, goamqp.ConnOptions{})
+	sender, receiver := must(session.NewSender(ctx, "q", nil))(t), must(session.NewReceiver(ctx, "q", nil))(t)
+	must(session.NewSender(ctx, "q", nil))(t)
+	for i, closeOne := range []func(context.Context) error{sender.Close, receiver.Close, session.Close} {
+		check(t, closeOne(ctx))
+		y.mu.Lock()
+		if y.detached != i+1 {
+			t.Errorf("%d clean-ups ran, want %d", y.detached, i+1)
+		}
+		y.mu.Unlock()
+	}
+}
+
 func TestDrainSendsWhatIsThereAndReturnsTheRest(t *testing.T) {
 	t.Parallel()
 	ctx, y := testContext(t), startToy(t)

@@ -279,7 +279,8 @@ func (s *session) detach(p performative) error {
 	}
 	c := s.conn
 	c.mu.Lock()
-	was, cleanups := l.phase, l.retire()
+	was := l.phase
+	cleanups := l.retire()
 	delete(s.links, handle)
 	c.links--
 	c.mu.Unlock()

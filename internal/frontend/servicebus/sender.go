@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"example.com/halfway/broker"
+	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/amqp"
 	"example.com/halfway/internal/amqp/codec"
 	"example.com/halfway/internal/fault"
@@ -28,7 +29,6 @@ func withDecoder(use func(*convert.Decoder) error) error {
 // sender is a link on which a client sends to an entity.
 type sender struct {
 	client *Client
-	link   *amqp.Link
 	entity *broker.Entity
 }
 
@@ -49,7 +49,7 @@ func (c *Client) attachSender(link *amqp.Link, a Address) error {
 	w.Symbol("com.microsoft:max-message-batch-size")
 	w.Ulong(uint64(min(maxBody, maxBatchBytes)))
 	w.End(properties)
-	s := &sender{c, link, entity}
+	s := &sender{c, entity}
 	link.Receive(amqp.Terms{MaxMessageSize: int(maxBody) + broker.MaxHeaderBytes, Properties: w.First()}, s.take)
 	return nil
 }
@@ -81,9 +81,6 @@ func (s *sender) take(t *amqp.Transfer) {
 	}
 	if err := s.send(t, nil); err != nil {
 		delivery.Settle(amqp.Verdict(WireError(err)))
-		if errors.Is(err, fault.NotFound) { // so that the client attaches anew if the name is used again
-			s.link.Close(WireError(err))
-		}
 	}
 }
 
@@ -94,10 +91,21 @@ func (s *sender) send(t *amqp.Transfer, x *transaction) error {
 		if err != nil {
 			return err
 		}
-		if x != nil {
-			return x.work.Send(s.entity, messages...)
+		if err = s.post(t.Delivery, x, messages); !errors.Is(err, fault.NotFound) {
+			return err
 		}
-		delivery := t.Delivery
-		return s.entity.SendAsync(func(err error) { delivery.Settle(amqp.Verdict(WireError(err))) }, messages...)
+		successor, err := s.client.broker.Entity(s.entity.Path()) // it may have been made again
+		if err != nil {
+			return err
+		}
+		s.entity = successor
+		return s.post(t.Delivery, x, messages)
 	})
+}
+
+func (s *sender) post(delivery amqp.Delivery, x *transaction, messages []*message.Message) error {
+	if x != nil {
+		return x.work.Send(s.entity, messages...)
+	}
+	return s.entity.SendAsync(func(err error) { delivery.Settle(amqp.Verdict(WireError(err))) }, messages...)
 }
