@@ -49,6 +49,9 @@ func CPUSeconds(pids ...int) (seconds float64) {
 // RSS sums the resident memory of the processes, in bytes.
 func RSS(pids ...int) float64 { return statusBytes("VmRSS:", pids) }
 
+// OwnRSS is RSS without the pages of files, such as the program itself.
+func OwnRSS(pids ...int) float64 { return statusBytes("RssAnon:", pids) }
+
 // PeakRSS sums the most resident memory that each process has had, in bytes.
 func PeakRSS(pids ...int) float64 { return statusBytes("VmHWM:", pids) }
 
