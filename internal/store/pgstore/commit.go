@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"hash/crc32"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"example.com/halfway/internal/store"
 )
@@ -36,10 +39,19 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	if len(w.rangeStarts) > 0 {
 		limit += timeForRange
 	}
+	arguments := [][]byte{
+		array(pgtype.ByteaOID, c.keys), array(pgtype.ByteaOID, c.values), array(pgtype.BoolOID, c.shared), array(pgtype.Int4OID, c.slots),
+		array(pgtype.ByteaOID, w.rangeStarts), array(pgtype.ByteaOID, w.rangeEnds),
+		array(pgtype.ByteaOID, w.deletedKeys),
+		array(pgtype.ByteaOID, w.putKeys), array(pgtype.ByteaOID, w.putValues),
+	}
 	return s.call(ctx, limit, func(ctx context.Context, conn *pgx.Conn) error {
+		const name = "halfway_commit" // prepared once for each connection
+		if _, err := conn.Prepare(ctx, name, `CALL halfway_commit($1, $2, $3, $4, $5, $6, $7, $8, $9)`); err != nil {
+			return err
+		}
 		for attempt := 0; ; attempt++ {
-			_, err := conn.Exec(ctx, `CALL halfway_commit($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-				c.keys, c.values, c.shared, c.slots, w.rangeStarts, w.rangeEnds, w.deletedKeys, w.putKeys, w.putValues)
+			_, err := conn.PgConn().ExecPrepared(ctx, name, arguments, []int16{pgx.BinaryFormatCode}, nil).Close()
 			if sqlState(err) != codeDeadlock || attempt == deadlockRetries {
 				return err
 			}
@@ -47,25 +59,51 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	})
 }
 
-type conditionColumns struct {
-	keys, values [][]byte
-	shared       []bool
-	slots        []int32
+// array encodes a one-dimensional array in PostgreSQL's binary form. A nil element
+// is NULL, and so is an array of none. pgx would copy the values several times over.
+func array(elementType uint32, elements [][]byte) []byte {
+	if len(elements) == 0 {
+		return nil
+	}
+	const dimensions, mayHaveNulls, lowerBound, null = 1, 1, 1, math.MaxUint32
+	header := []uint32{dimensions, mayHaveNulls, elementType, uint32(len(elements)), lowerBound}
+	size := 4 * (len(header) + len(elements))
+	for _, element := range elements {
+		size += len(element)
+	}
+	encoded := make([]byte, 0, size)
+	for _, field := range header {
+		encoded = binary.BigEndian.AppendUint32(encoded, field)
+	}
+	for _, element := range elements {
+		length := uint32(len(element))
+		if element == nil {
+			length = null
+		}
+		encoded = append(binary.BigEndian.AppendUint32(encoded, length), element...)
+	}
+	return encoded
 }
+
+type conditionColumns struct{ keys, values, shared, slots [][]byte }
 
 // arrangeConditions orders conditions so that all commits take their locks in the
 // same order, and none has to strengthen one that it holds.
 func arrangeConditions(conditions []store.Condition) (c conditionColumns) {
-	slot := func(condition store.Condition) int32 { return int32(crc32.ChecksumIEEE(condition.Key) % lockSlots) }
-	rank := func(condition store.Condition) int32 {
+	slot := func(condition store.Condition) uint32 { return crc32.ChecksumIEEE(condition.Key) % lockSlots }
+	shared := func(condition store.Condition) byte {
 		if condition.Shared {
-			return 2*slot(condition) + 1
+			return 1
 		}
-		return 2 * slot(condition)
+		return 0
 	}
-	for _, condition := range slices.SortedFunc(slices.Values(conditions), func(a, b store.Condition) int { return cmp.Compare(rank(a), rank(b)) }) {
+	inLockOrder := func(a, b store.Condition) int {
+		return cmp.Or(cmp.Compare(slot(a), slot(b)), cmp.Compare(shared(a), shared(b)))
+	}
+	for _, condition := range slices.SortedFunc(slices.Values(conditions), inLockOrder) {
 		c.keys, c.values = append(c.keys, condition.Key), append(c.values, condition.Value)
-		c.shared, c.slots = append(c.shared, condition.Shared), append(c.slots, slot(condition))
+		c.shared = append(c.shared, []byte{shared(condition)})
+		c.slots = append(c.slots, binary.BigEndian.AppendUint32(nil, slot(condition)))
 	}
 	return c
 }
@@ -114,7 +152,7 @@ func arrangeWrites(ops []store.Op) (w writeColumns) {
 	return w
 }
 
-// notNull keeps pgx from sending a nil slice as NULL.
+// notNull keeps a nil slice from being sent as NULL.
 func notNull(value []byte) []byte {
 	if value == nil {
 		return []byte{}
