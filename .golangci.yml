@@ -135,7 +135,7 @@ linters:
           deny:
             - {pkg: example.com/halfway, desc: "both agents and the node import this package, so it imports neither"}
         test-libraries-stay-in-tests:
-          files: ["$all", "!${base-path}/{test,bench}/**", "!**/internal/testbed/**", "!**/*test/**", "!$test"]
+          files: ["$all", "!${base-path}/{test,bench,checkpoints}/**", "!**/internal/testbed/**", "!**/*test/**", "!$test"]
           deny:
             - {pkg: github.com/Azure, desc: &tests "for tests and benchmarks only"}
             - {pkg: github.com/chromedp, desc: *tests}

@@ -20,7 +20,9 @@ test-deps:
 
 lint:
 	@scripts/install-tool golangci-lint
-	env golangci-lint run $(PACKAGES)
+	golangci-lint run $(PACKAGES) && for module in $$(scripts/nested-modules $(PACKAGES)); do \
+		(cd $$module && golangci-lint run ./...) || exit; \
+	done
 
 bench: test-deps
 	@scripts/install-tool nats-server rabbitmq-server
