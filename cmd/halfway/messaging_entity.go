@@ -12,6 +12,7 @@ import (
 
 	"example.com/halfway/broker/filter"
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/frontend/rest/admin"
 	"example.com/halfway/internal/frontend/rest/schema"
 )
 
@@ -70,14 +71,18 @@ func callEntity[Out any](ctx context.Context, c entityCommands, method, path str
 	return call[Out](ctx, c.app, method, address, changes)
 }
 
-func (c entityCommands) settingFlags(command *cobra.Command, settings *schema.Settings, fixedToo bool) {
-	for _, field := range settings.FieldsOf(c.kind) {
+func (c entityCommands) settingFlags(command *cobra.Command, settings *schema.Settings, creating bool) {
+	defaults := new(admin.Defaults(c.kind)).FieldsOf(c.kind)
+	for i, field := range settings.FieldsOf(c.kind) {
 		if field.Flag == "" {
 			continue
 		}
 		flag := command.Flags().VarPF(field, field.Flag, "", field.Help)
-		if flag.Hidden = field.Fixed && !fixedToo; field.Type() == "bool" {
-			flag.NoOptDefVal, flag.DefValue = "true", "false"
+		if flag.Hidden = field.Fixed && !creating; creating {
+			flag.DefValue = defaults[i].String()
+		}
+		if field.Type() == "bool" {
+			flag.NoOptDefVal = "true"
 		}
 	}
 }

@@ -141,7 +141,7 @@ func (r *receiver) receiveSession(ctx context.Context, wait time.Duration) error
 	}
 	session := r.from
 	session.url += "/sessions/" + url.PathEscape(lock.LockToken)
-	stop := keepLocked(ctx, func(ctx context.Context) error {
+	stop := keepLocked(ctx, lock.LockedUntil, func(ctx context.Context) error {
 		_, err := dial.Call[schema.Session](ctx, session.node, http.MethodPost, session.url, nil)
 		return err
 	})
@@ -157,13 +157,15 @@ func (r *receiver) receiveSession(ctx context.Context, wait time.Duration) error
 	return err
 }
 
-// keepLocked renews a lock until stop is called, often enough for the shortest of locks.
-func keepLocked(ctx context.Context, renew func(context.Context) error) (stop func()) {
+// keepLocked renews a lock until stop is called. until is by the node's clock,
+// which may differ from this one, so it is trusted only within bounds.
+func keepLocked(ctx context.Context, until schema.Time, renew func(context.Context) error) (stop func()) {
+	interval := min(max(time.Until(time.Time(until))/4, 300*time.Millisecond), 3*time.Second)
 	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		for pause(ctx, 2*time.Second); ctx.Err() == nil && renew(ctx) == nil; {
-			pause(ctx, 2*time.Second)
+		for pause(ctx, interval); ctx.Err() == nil && renew(ctx) == nil; {
+			pause(ctx, interval)
 		}
 	})
 	return func() { cancel(); renewing.Wait() }
@@ -194,7 +196,9 @@ func (r *receiver) receive(ctx context.Context, from mailbox, wait time.Duration
 		return err
 	}
 	began := time.Now()
-	stop := keepLocked(ctx, func(ctx context.Context) error { return settle(ctx, schema.Settlement{Action: schema.Renew}, tokens) })
+	stop := keepLocked(ctx, messages[0].BrokerProperties.LockedUntil, func(ctx context.Context) error {
+		return settle(ctx, schema.Settlement{Action: schema.Renew}, tokens)
+	})
 	printed, printErr := r.printMessages(messages, r.follow || r.count > 1)
 	stop()
 	// A slow reader should not keep messages from other receivers.

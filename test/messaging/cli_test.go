@@ -2,6 +2,7 @@ package messaging_test
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -83,6 +84,27 @@ func TestReceiveKeepsWhatItCouldNotPrint(t *testing.T) {
 	}
 	kept := u.expect(200, "DELETE", "/q/messages/head?timeout=0", "")
 	same(t, "the message", fmt.Sprint(kept.Body, system(t, kept).DeliveryCount), "precious1")
+}
+
+func TestReceiveRenewsItsLockWhileItsReaderIsSlow(t *testing.T) {
+	u := start(t)
+	u.Run("queue", "create", "q", "--lock", "4s")
+	body := strings.Repeat("x", 200<<10) // more than a pipe holds
+	u.send("q", body)
+	output, pipe, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer output.Close()
+	command := u.Command("receive", "q")
+	command.Stdout = pipe
+	receiver := testbed.Start(t, command)
+	pipe.Close()
+	testbed.Eventually(t, "it is locked", func() bool { return u.counts("q").Locked == 1 })
+	u.expect(204, "POST", "/q/messages/head?timeout=5", "")
+	same(t, "the output's length", len(must(io.ReadAll(output))(t)), len(body))
+	same(t, "the status", receiver.Wait(), 0)
+	same(t, "what is left", u.counts("q").Messages(), 0)
 }
 
 func TestBulkSendPurgeAndResubmit(t *testing.T) {

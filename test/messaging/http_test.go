@@ -2,7 +2,9 @@ package messaging_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +56,8 @@ func TestBadRequestsAreRefusedAndLoseNothing(t *testing.T) {
 		headerName, headerContent string
 	}{
 		{status: 410, method: "POST", path: "/absent/messages", says: "absent"},
+		{status: 410, method: "POST", path: "/q/beneath/messages", says: "q/beneath"},
+		{status: 410, method: "POST", path: "/absent/$DeadLetterQueue/messages/head", says: "absent"},
 		{status: 410, method: "DELETE", path: "/absent/messages/head", says: "absent"},
 		{status: 410, method: "POST", path: "/t/subscriptions/absent/messages/head", says: "absent"},
 		{status: 403, method: "POST", path: "/q/messages", body: strings.Repeat("x", 257<<10), says: "large"},
@@ -87,6 +91,21 @@ func TestBadRequestsAreRefusedAndLoseNothing(t *testing.T) {
 	}
 	same(t, "the queue", u.drain("q"), []string{"kept"})
 	same(t, "the names", strings.Contains(u.Run("ls"), "new"), false)
+}
+
+func TestBodiesOfUnknownLength(t *testing.T) {
+	u := start(t)
+	u.Run("queue", "create", "shop/messages", "--max-message-size", "1MiB")
+	for _, size := range []int{0, 256 << 10, 256<<10 + 1, 1 << 20, 1<<20 + 1} {
+		body := strings.Repeat("x", size)
+		request := must(http.NewRequest("POST", u.node.URL("/shop/messages/messages"), io.MultiReader(strings.NewReader(body))))(t)
+		request.Header.Set("Authorization", u.token)
+		response := must(u.http.Do(request))(t)
+		response.Body.Close()
+		if stored := u.drain("shop/messages"); size <= 1<<20 && !slices.Equal(stored, []string{body}) || size > 1<<20 && (stored != nil || response.StatusCode != 403) {
+			t.Errorf("%d bytes: status %d, and %d messages stored", size, response.StatusCode, len(stored))
+		}
+	}
 }
 
 func TestBatchesPeekAndDuplicates(t *testing.T) {

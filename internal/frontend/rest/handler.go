@@ -95,28 +95,45 @@ type operation struct {
 
 // locate finds the operation that a request asks for, if it is one of the data plane's.
 func (h *Handler) locate(r *http.Request, call *gate.Call) (op operation, found bool) {
-	op.path, op.suffix = call.Path, call.Rest
-	if call.Leaf == nil {
-		// The entity is missing, so only the words of the data plane show where its path ends.
-		if r.URL.Query().Has("api-version") && r.Method != http.MethodPost && !strings.EqualFold(call.Path.Base(), "head") ||
-			r.Method == http.MethodPut && r.ContentLength != 0 || r.Method == http.MethodGet && !r.URL.Query().Has("from") {
-			return op, false
+	if call.Leaf != nil {
+		op.path, op.suffix = call.Path, call.Rest
+		if call.Leaf.Kind == schema.Topic && len(call.Rest) > 2 && strings.EqualFold(call.Rest[0], "subscriptions") {
+			if subscription, err := broker.SubscriptionPath(call.Path, call.Rest[1]); err == nil {
+				op.path, op.suffix = subscription, call.Rest[2:]
+			}
 		}
-		all := append(strings.Split(call.Path.String(), "/"), call.Rest...)
-		for depth := call.Path.Depth(); depth > 0 && !found; depth-- {
-			op.path, op.suffix = call.Path.Prefix(depth), all[depth:]
-			found = h.match(r.Method, &op)
+		if h.match(r.Method, &op) {
+			return op, true
 		}
-		return op, found
 	}
-	if call.Leaf.Kind == schema.Topic && len(call.Rest) > 2 && strings.EqualFold(call.Rest[0], "subscriptions") {
-		subscription, err := broker.SubscriptionPath(call.Path, call.Rest[1])
-		if err != nil {
-			return op, false
-		}
-		op.path, op.suffix = subscription, call.Rest[2:]
+	if mayBeAdministration(r, call) {
+		return op, false
 	}
-	return op, h.match(r.Method, &op)
+	// The entity is missing, so only the words of the data plane show where its path ends.
+	const longestSuffix = 6
+	all := slices.Concat(strings.Split(call.Path.String(), "/"), call.Rest)
+	for end := len(all) - 1; end >= max(1, len(all)-longestSuffix) && !found; end-- {
+		var err error
+		op.path, err = names.Parse(strings.Join(all[:end], "/"))
+		op.suffix = all[end:]
+		found = err == nil && h.match(r.Method, &op)
+	}
+	return op, found
+}
+
+// mayBeAdministration reports whether a request could be about an entity whose
+// name merely resembles an operation, such as shop/messages.
+func mayBeAdministration(r *http.Request, call *gate.Call) bool {
+	switch r.Method {
+	case http.MethodPost:
+		return false
+	case http.MethodPut:
+		return r.ContentLength != 0
+	case http.MethodDelete:
+		return call.Leaf != nil || r.URL.Query().Has("api-version") && !strings.EqualFold(call.Path.Base(), "head")
+	default:
+		return !r.URL.Query().Has("from")
+	}
 }
 
 func (h *Handler) match(method string, op *operation) bool {

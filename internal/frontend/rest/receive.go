@@ -1,7 +1,10 @@
 package rest
 
 import (
+	"bufio"
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
@@ -13,7 +16,6 @@ import (
 	"example.com/halfway/internal/amqp"
 	"example.com/halfway/internal/amqp/codec"
 	"example.com/halfway/internal/frontend/rest/schema"
-	"example.com/halfway/internal/gate"
 )
 
 // taker is a source, or a session that is held in it.
@@ -85,7 +87,7 @@ func (x *request) deliver(deliveries []broker.Delivery) error {
 		return x.nothing()
 	}
 	if x.query.Has("count") {
-		return gate.WriteJSON(x.w, status, asJSON(deliveries))
+		return x.deliverJSON(status, deliveries)
 	}
 	d, header := &deliveries[0], x.w.Header()
 	system := propertiesOf(d)
@@ -109,14 +111,35 @@ func propertiesOf(d *broker.Delivery) schema.BrokerProperties {
 	return system
 }
 
-func asJSON(deliveries []broker.Delivery) []schema.Message {
-	messages := make([]schema.Message, len(deliveries))
+// deliverJSON writes the array piece by piece, so that a large body is never copied.
+func (x *request) deliverJSON(status int, deliveries []broker.Delivery) error {
+	const largestText = 1 << 20
+	x.w.Header().Set("Content-Type", "application/json")
+	x.begin(status)
+	out := bufio.NewWriterSize(x.w, 32<<10)
+	write := func(text string) { _, _ = out.WriteString(text) } // a failure means that the caller has gone
+	write("[")
 	for i := range deliveries {
+		if i > 0 {
+			write(",")
+		}
 		d := &deliveries[i]
-		messages[i] = schema.Message{BrokerProperties: propertiesOf(d), UserProperties: schema.Properties(d.Properties)}
-		messages[i].SetBody(plainBody(&d.Message))
+		m, body := schema.Message{BrokerProperties: propertiesOf(d), UserProperties: schema.Properties(d.Properties)}, plainBody(&d.Message)
+		if write("{"); len(body) <= largestText {
+			m.SetBody(body)
+		} else {
+			write(`"BodyBase64":"`)
+			encoder := base64.NewEncoder(base64.StdEncoding, out)
+			_, _ = encoder.Write(body)
+			_ = encoder.Close()
+			write(`",`)
+		}
+		fields, _ := json.Marshal(m) // its types cannot fail
+		_, _ = out.Write(fields[1:])
 	}
-	return messages
+	write("]\n")
+	_ = out.Flush()
+	return nil
 }
 
 // plainBody returns the text or bytes that an AMQP sender meant. A body of any
@@ -155,5 +178,5 @@ func (x *request) peek() error {
 	if err != nil {
 		return err
 	}
-	return gate.WriteJSON(x.w, http.StatusOK, asJSON(deliveries))
+	return x.deliverJSON(http.StatusOK, deliveries)
 }

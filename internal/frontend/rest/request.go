@@ -91,14 +91,18 @@ func (x *request) url(beneath string) string {
 	return x.call.Origin() + x.entity.Path().Escaped() + x.part.Suffix() + beneath
 }
 
-// answer sends bytes that came from a user, which no browser may run or cache.
-func (x *request) answer(status int, body []byte) error {
+// begin starts an answer that holds what a user sent, which no browser may run or cache.
+func (x *request) begin(status int) {
 	header := x.w.Header()
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Content-Security-Policy", "sandbox")
 	header.Set("Cache-Control", "no-store")
-	header.Set("Content-Length", strconv.Itoa(len(body)))
 	x.w.WriteHeader(status)
+}
+
+func (x *request) answer(status int, body []byte) error {
+	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	x.begin(status)
 	_, _ = x.w.Write(body)
 	return nil
 }

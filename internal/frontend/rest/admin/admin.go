@@ -314,7 +314,7 @@ func (o Operator) SetAccessRules(ctx context.Context, entity schema.Entity, rule
 	case entity.Kind == schema.Subscription:
 		return fault.New(fault.Invalid, "a subscription has no access rules; make a key with --path %s", path)
 	}
-	if err = o.service.Keys.SetEntityRules(ctx, o.grant.Namespace, path, rules, o.grant.Expires); err == nil {
+	if err = o.service.Keys.SetEntityRules(ctx, o.grant.Namespace, path, rules, o.grant.KeyExpires); err == nil {
 		o.service.Record(o.grant, "access rules set", entity.Path)
 	}
 	return err

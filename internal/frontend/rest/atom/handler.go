@@ -102,7 +102,7 @@ func (x *exchange) serve() error {
 		return cmp.Or(x.call.Allow(0, x.call.Path, x.call.Rest...), gate.ErrNoSuchName(x.call.Path))
 	}
 	x.operator = x.Admin.As(x.call.Grant, x.forwardingGrants()...)
-	switch method, at := x.r.Method, x.at; {
+	switch method, at := strings.Replace(x.r.Method, http.MethodHead, http.MethodGet, 1), x.at; {
 	case method == http.MethodGet && at.namespaceInfo:
 		return x.getNamespace()
 	case method == http.MethodGet && at.list && at.rules:

@@ -43,7 +43,12 @@ func (d *document) element(name string, content func(), attributes ...string) {
 	d.WriteString("</" + name + ">")
 }
 
-func (d *document) escape(text string) { _ = xml.EscapeText(d, []byte(text)) } // a buffer takes everything
+// escape leaves apostrophes as they are, as Azure does: Go's client shows an error's XML unparsed.
+func (d *document) escape(text string) {
+	var escaped strings.Builder
+	_ = xml.EscapeText(&escaped, []byte(text)) // a builder takes everything
+	d.WriteString(strings.ReplaceAll(escaped.String(), "&#39;", "'"))
+}
 
 func (d *document) text(name, text string, attributes ...string) {
 	d.element(name, func() { d.escape(text) }, attributes...)

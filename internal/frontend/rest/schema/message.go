@@ -26,7 +26,7 @@ func IsBatch(contentType string) bool {
 	return strings.EqualFold(strings.TrimSpace(mediaType), BatchType)
 }
 
-// Message is one message in JSON. A body that is not UTF-8 is in BodyBase64.
+// Message is one message in JSON. A body that is large or not UTF-8 is in BodyBase64.
 type Message struct {
 	Body             *string `json:",omitempty"`
 	BodyBase64       []byte  `json:",omitempty"`

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"example.com/halfway/internal/fault"
 )
@@ -47,17 +48,27 @@ type Field struct {
 	Name, Flag, Atom, Help string
 	Fixed                  bool
 
-	kinds   string
+	kinds   []string
 	pointer reflect.Value
 }
 
-// Fields returns all fields of s, in order.
-func (s *Settings) Fields() []Field {
-	var fields []Field
-	for field, pointer := range reflect.ValueOf(s).Elem().Fields() {
+// fieldTags remembers the tags of Settings, which never change.
+var fieldTags = sync.OnceValue(func() (fields []Field) {
+	for field := range reflect.TypeFor[Settings]().Fields() {
 		tag := field.Tag.Get
 		name, _, _ := strings.Cut(tag("json"), ",")
-		fields = append(fields, Field{name, tag("flag"), tag("atom"), tag("help"), tag("fixed") != "", tag("for"), pointer})
+		fields = append(fields, Field{
+			Name: name, Flag: tag("flag"), Atom: tag("atom"), Help: tag("help"), Fixed: tag("fixed") != "", kinds: strings.Fields(tag("for")),
+		})
+	}
+	return fields
+})
+
+// Fields returns all fields of s, in order.
+func (s *Settings) Fields() []Field {
+	fields, values := slices.Clone(fieldTags()), reflect.ValueOf(s).Elem()
+	for i := range fields {
+		fields[i].pointer = values.Field(i)
 	}
 	return fields
 }
@@ -82,7 +93,7 @@ func (s Settings) With(changes Settings) Settings {
 func (s Settings) Except(base Settings) Settings {
 	fields := s.Fields()
 	for i, other := range base.Fields() {
-		if other.IsSet() && fields[i].String() == other.String() {
+		if other.IsSet() && fields[i].IsSet() && fields[i].pointer.Elem().Equal(other.pointer.Elem()) {
 			fields[i].Clear()
 		}
 	}
@@ -96,7 +107,7 @@ func (s *Settings) Given() []Field {
 
 // AppliesTo reports whether a kind of entity has the setting.
 func (f Field) AppliesTo(kind Kind) bool {
-	return slices.Contains(strings.Fields(f.kinds), string(kind))
+	return slices.Contains(f.kinds, string(kind))
 }
 
 // IsSet reports whether the setting was given.
