@@ -1,9 +1,7 @@
 package rest
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -15,12 +13,6 @@ import (
 	"example.com/halfway/internal/frontend/rest/schema"
 )
 
-// Limits of a batch.
-const (
-	maxBatchBytes = 4 << 20
-	maxBatchCount = 5000
-)
-
 func (x *request) send() error {
 	if x.part != broker.Main {
 		return fault.New(fault.NotAllowed, "nothing can be sent to a dead-letter queue; send to %s", x.path)
@@ -29,8 +21,8 @@ func (x *request) send() error {
 		return err
 	}
 	if schema.IsBatch(x.r.Header.Get("Content-Type")) {
-		return x.withBody("batch", maxBatchBytes, func(body []byte) error {
-			messages, err := parseBatch(body)
+		return x.withBody("batch", schema.MaxBatchBytes, func(body []byte) error {
+			messages, err := schema.ParseBatch(body)
 			if err != nil {
 				return err
 			}
@@ -45,31 +37,6 @@ func (x *request) send() error {
 		m.Body = body
 		return x.enqueue(m)
 	})
-}
-
-func parseBatch(body []byte) (messages []*message.Message, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
-	decoder.DisallowUnknownFields() // a misspelt Body would otherwise be lost in silence
-	if first, _ := decoder.Token(); first != json.Delim('[') {
-		return nil, fault.New(fault.Invalid, `a batch is a JSON array, such as [{"Body": "hello"}]`)
-	}
-	for decoder.More() {
-		if len(messages) == maxBatchCount {
-			return nil, fault.New(fault.TooLarge, "the batch has more than %d messages; send fewer at once", maxBatchCount)
-		}
-		var given schema.Message
-		var m *message.Message
-		if err = decoder.Decode(&given); err == nil {
-			m, err = given.Message()
-		}
-		if messages = append(messages, m); err != nil {
-			return nil, fault.New(fault.Invalid, "message %d of the batch is not usable: %w", len(messages), err)
-		}
-	}
-	if _, err := decoder.Token(); err != nil || decoder.More() || len(messages) == 0 {
-		return nil, fault.New(fault.Invalid, "the batch is empty, cut short or followed by more text; send one JSON array of messages")
-	}
-	return messages, nil
 }
 
 // enqueue answers with the id and the sequence number of the first message.

@@ -134,7 +134,7 @@ func TestBadManifestsSayWhere(t *testing.T) {
 }
 
 func FuzzText(f *testing.F) {
-	for _, seed := range []string{"1d2h3.5s", "P1Y2M3DT4H", "256KiB", `{"a": 1.0, "b": {"type": "uint8", "value": "7"}}`, emulatorFile} {
+	for _, seed := range []string{"1d2h3.5s", "P1Y2M3DT4H", "256KiB", `[{"Body": "x"}]`, `{"a": 1.0, "b": {"type": "uint8", "value": "7"}}`, emulatorFile} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -152,6 +152,9 @@ func FuzzText(f *testing.F) {
 		_ = ReadHeader(http.Header{"Userproperties": {text}, "Own": {text}}, &m)
 		if _, err := json.Marshal(Properties(m.Properties)); err != nil {
 			t.Errorf("%v cannot be written: %v", m.Properties, err)
+		}
+		if batch, err := ParseBatch([]byte(text)); err == nil && len(batch) == 0 {
+			t.Error("an empty batch was taken")
 		}
 		if _, err := ReadManifest(strings.NewReader(text)); err != nil && !errors.Is(err, fault.Invalid) {
 			t.Errorf("refused with %v", err)
