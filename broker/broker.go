@@ -31,14 +31,14 @@ type Limits struct {
 	Entities      int   // subscriptions included; 50,000. There may be four times as many rules.
 	StorageBytes  int64 // in all durable entities; unlimited
 	BufferedBytes int64 // in all message buffers; 64 MiB
-	PendingBytes  int64 // accepted and not yet committed, beyond which sends are fault.Busy; 256 MiB
+	PendingBytes  int64 // accepted and not yet committed, beyond which sends are fault.Busy; 256 MiB, at most
 	CacheBytes    int64 // of recent bodies, kept in memory; 16 MiB
 }
 
 func (l Limits) withDefaults() Limits {
 	l.Entities = cmp.Or(l.Entities, 50_000)
 	l.BufferedBytes = cmp.Or(l.BufferedBytes, 64<<20)
-	l.PendingBytes = cmp.Or(l.PendingBytes, 256<<20)
+	l.PendingBytes = min(cmp.Or(l.PendingBytes, 256<<20), 256<<20)
 	l.CacheBytes = cmp.Or(l.CacheBytes, 16<<20)
 	return l
 }
@@ -82,11 +82,11 @@ type Broker struct {
 	usage      Usage
 	rules      int
 	group      *group
-	pending    int64       // bytes in packs that are not yet committed
+	pending    int64       // bytes that are staged or being committed
 	planned    int64       // bytes in open transactions
 	loading    int64       // bytes in handouts that are not yet delivered
 	stirred    []*lane     // to dispatch when the operation in progress ends
-	starved    []*Receiver // waiting for loading to fall
+	starved    []*Receiver // to feed after the next commit
 	sparse     fifo[sparsePack]
 	shrinkAt   *time.Timer
 }

@@ -46,9 +46,10 @@ func (c *committer) fetch(ctx context.Context, g *group) error {
 		}
 	}
 	for _, order := range g.shrinks {
-		data := order.apply()
+		g.batch.Put(g.cut(c.b.keys.numbered(g.arena, areaPacks, order.pack.id)), order.apply())
+	}
+	for _, order := range g.shrinks { // apart, since a slow group may have a pack twice
 		c.cache.drop(order.pack)
-		g.batch.Put(g.cut(c.b.keys.numbered(g.arena, areaPacks, order.pack.id)), data)
 	}
 	for _, p := range g.fresh {
 		c.cache.add(p)

@@ -135,16 +135,19 @@ func (s *Source) reach(e *entry) {
 		s.entity.counters.LocksExpired++
 		s.retry(e)
 	case e.state == message.Scheduled:
+		if !s.entity.volatile() {
+			s.entity.touch()
+		}
 		if s.entity.kind != Topic {
 			e.origin = s.entity.lastSequence + 1
 			s.requeue(e)
 			return
 		}
 		// The topic's forwarder publishes it, and that gives it its new number.
-		s.setState(e, message.Active)
+		s.unlist(e)
+		e.state, e.expiresAt = message.Active, 0
 		e.setNotBefore(0)
-		e.expiresAt = 0
-		s.place(e)
+		s.relist(e)
 	case e.extra().notBefore != 0:
 		e.setNotBefore(0)
 		s.place(e)
@@ -184,6 +187,8 @@ func (e *Entity) idleDeadline() int64 {
 	switch {
 	case e.attached > 0 || e.retiring:
 		return 0
+	case settings.Transient && e.grace > 0 && e.Source(Main).locked > 0:
+		return e.b.now + e.grace.Milliseconds()
 	case settings.Transient:
 		return e.idleSince + e.grace.Milliseconds()
 	case settings.AutoDelete == 0:

@@ -16,11 +16,11 @@ type group struct {
 	batch     store.Batch
 	arena     []byte // holds the batch's keys and small values
 	callbacks []callback
-	counters  []*Entity // whose counter record is to be written
+	dirty     []*Entity // with pages or a counter to write
 	fresh     []*pack   // begun in this group
 	dead      []*pack   // that lost their last reference in this group
 	shrinks   []shrink
-	bytes     int64 // in the fresh packs
+	bytes     int64 // its part of Broker.pending
 }
 
 // callback has one of its fields set.
@@ -30,7 +30,7 @@ type callback struct {
 }
 
 func (g *group) empty() bool {
-	return len(g.callbacks)+len(g.batch.Ops)+len(g.counters)+len(g.dead)+len(g.shrinks) == 0
+	return len(g.callbacks)+len(g.batch.Ops)+len(g.dirty)+len(g.dead)+len(g.shrinks) == 0
 }
 
 // cut takes the arena with something appended, and returns that something.
@@ -48,7 +48,7 @@ func (g *group) reset() {
 	}
 	g.batch.Reset()
 	g.arena, g.bytes = g.arena[:0], 0
-	g.callbacks, g.counters, g.shrinks = emptied(g.callbacks), emptied(g.counters), emptied(g.shrinks)
+	g.callbacks, g.dirty, g.shrinks = emptied(g.callbacks), emptied(g.dirty), emptied(g.shrinks)
 	g.fresh, g.dead = emptied(g.fresh), emptied(g.dead)
 }
 
@@ -63,6 +63,18 @@ func (b *Broker) after(done func(error)) {
 	if done != nil {
 		b.group.callbacks = append(b.group.callbacks, callback{done: done})
 	}
+}
+
+// weigh counts staged bytes, so that a group stays within store.MaxBatchSize.
+func (b *Broker) weigh(bytes int) {
+	b.group.bytes += int64(bytes)
+	b.pending += int64(bytes)
+}
+
+func (b *Broker) congested() bool { return b.pending >= b.config.Limits.PendingBytes }
+
+func errCongested() error {
+	return fault.New(fault.Busy, "messages are arriving faster than the store can write them; slow down and try again")
 }
 
 // committer is the state of the goroutine that commits a broker's groups.
@@ -112,8 +124,8 @@ func (c *committer) seal(next *group) *group {
 	}
 	g := b.group
 	b.group = next
-	for _, e := range g.counters {
-		e.writeCounter(g)
+	for _, e := range g.dirty {
+		e.writeRecords(g)
 	}
 	b.sealPacks(g)
 	for _, callback := range g.callbacks {

@@ -34,7 +34,7 @@
 //	'd' entity name             a subscription's rule, in JSON
 //	'e'                         the epoch, on which every commit is fenced
 //	'i' entity 'c'              its last sequence number and time of access
-//	'i' entity 'm' sequence     an entry: the state of a message, and where its bytes are
+//	'i' entity 'm' page         up to 32 entries: each a message's state, and where its bytes are
 //	'i' entity 's' session      a session's state: when it was set, and where its bytes are
 //	'i' entity 'u' time digest  a message id, for duplicate detection
 //	'p' pack                    bytes of messages

@@ -36,16 +36,17 @@ type Entity struct {
 	charged              int64 // against its quota, in which shared bytes count once
 	waitingSenders       []chan error
 
-	accessedAt    int64
-	savedAccess   int64
-	counterStaged bool
-	idleSince     int64
-	grace         time.Duration // how long a transient subscription may be idle
-	attached      int           // receivers and sessions, also those of its subscriptions
-	retiring      bool
+	accessedAt  int64
+	savedAccess int64
+	idleSince   int64
+	grace       time.Duration // how long a transient subscription may be idle
+	attached    int           // receivers and sessions, also those of its subscriptions
+	retiring    bool
 
-	openPack *pack
-	packHint int // the size of the last pack, as a guess at the next
+	dirtyCounter bool
+	dirtyPages   []int64
+	openPack     *pack
+	packHint     int // the size of the last pack, as a guess at the next
 
 	deadlines deadlines
 	timer     *time.Timer
@@ -137,23 +138,6 @@ func (e *Entity) charge(bytes int64) {
 	} else {
 		e.b.usage.StorageBytes += bytes
 	}
-}
-
-// saveCounter has the counter record written with the current group.
-func (e *Entity) saveCounter() {
-	if !e.counterStaged && !e.volatile() {
-		e.counterStaged = true
-		e.b.group.counters = append(e.b.group.counters, e)
-	}
-}
-
-func (e *Entity) writeCounter(g *group) {
-	if e.counterStaged = false; e.deleted {
-		return
-	}
-	e.savedAccess = e.accessedAt
-	key := g.cut(e.b.keys.record(g.arena, e.id, recordCounter))
-	g.batch.Put(key, g.cut(appendInt(appendInt(g.arena, e.lastSequence), e.accessedAt)))
 }
 
 // Info is an entity's settings and state at one moment.

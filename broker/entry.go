@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"encoding/binary"
-
 	"example.com/halfway/broker/message"
 )
 
@@ -92,33 +90,20 @@ func (r reason) text() (name, description string) {
 	return texts[r][0], texts[r][1]
 }
 
-// Flags of an entry's record.
-const (
-	hasSession = 1 << iota
-	hasExtras
-	isRewritten
-)
+// slabLength is how many entries fit in 2 KiB.
+const slabLength = 23
 
-// append writes e's record, which loader.entry reads.
-func (e *entry) append(buf []byte) []byte {
-	var flags byte
-	if e.session != nil {
-		flags |= hasSession
+// allocate finds memory for e. The entries of a long queue lie side by side,
+// which makes a backlog ten times cheaper for the garbage collector. One that
+// may outstay its neighbours gets its own, so as not to keep theirs.
+func (s *Source) allocate(e entry) *entry {
+	if s.all.Len() < slabLength || s.part != Main || e.state != message.Active || e.session != nil {
+		return new(e)
 	}
-	if e.extras != nil {
-		flags |= hasExtras
-		if e.extras.rewritten {
-			flags |= isRewritten
-		}
+	if len(s.slab) == 0 {
+		s.slab = make([]entry, slabLength)
 	}
-	buf = append(buf, flags, byte(e.part), byte(e.state), e.hops, byte(e.reason))
-	buf = appendInt(appendInt(appendInt(buf, e.origin), e.enqueuedAt), e.expiresAt)
-	buf = e.body.append(binary.BigEndian.AppendUint32(buf, e.deliveries))
-	if e.session != nil {
-		buf = appendText(buf, e.session.id)
-	}
-	if x := e.extras; x != nil {
-		buf = appendText(x.patch.append(appendInt(buf, x.notBefore)), x.deadLetterSource)
-	}
-	return buf
+	room := &s.slab[0]
+	*room, s.slab = e, s.slab[1:]
+	return room
 }

@@ -51,15 +51,15 @@ func (s *Source) forward(h *handout, deliveries []Delivery) {
 		target = b.entities[s.target().Path.Key()]
 		b.mu.Unlock()
 	}
-	for i := range deliveries {
+	for i, stopped := 0, false; i < len(deliveries) && !stopped; i++ {
 		it := &h.items[i]
 		p, why := s.repack(target, it, &deliveries[i])
 		b.lock()
 		switch {
-		case b.failed || s.entity.deleted || !it.stillLocked():
-		case h.receiver.ended:
-			s.giveBack(PeekLock, h.items[i:i+1])
-		default:
+		case b.failed || h.receiver.ended || b.congested():
+			s.giveBack(PeekLock, h.items[i:])
+			stopped = true
+		case it.stillLocked():
 			s.transfer(it.original, p, why)
 		}
 		b.leave()

@@ -259,7 +259,7 @@ func (s *Source) giveBack(mode Mode, items []item) {
 			if e.session != nil {
 				e.session = entity.Source(Main).session(e.session.id)
 			}
-			s.add(&e)
+			s.add(e)
 			entity.counters.Completed--
 		case it.stillLocked():
 			s.withdraw(it.original)

@@ -10,7 +10,7 @@ const (
 	areaPacks       = 'p'
 
 	recordCounter   = 'c'
-	recordEntry     = 'm'
+	recordPage      = 'm'
 	recordSession   = 's'
 	recordDuplicate = 'u'
 )
@@ -30,13 +30,9 @@ func (k keyspace) record(buf []byte, entity uint64, record byte) []byte {
 	return append(k.numbered(buf, areaIndex, entity), record)
 }
 
-func (k keyspace) entry(buf []byte, entity uint64, sequence int64) []byte {
-	return appendInt(k.record(buf, entity, recordEntry), sequence)
-}
-
 func appendInt(buf []byte, n int64) []byte { return binary.BigEndian.AppendUint64(buf, uint64(n)) }
 
-// fields reads the fixed-width fields of a key or record. It yields zeros once
+// fields reads the fields of a key or record. It yields zeros once
 // it has run short, so callers check only at the end.
 type fields struct {
 	data  []byte
@@ -54,11 +50,20 @@ func (f *fields) take(length int) []byte {
 }
 
 func (f *fields) byte() byte     { return f.take(1)[0] }
-func (f *fields) uint32() uint32 { return binary.BigEndian.Uint32(f.take(4)) }
 func (f *fields) uint64() uint64 { return binary.BigEndian.Uint64(f.take(8)) }
 func (f *fields) int() int64     { return int64(f.uint64()) }
-func (f *fields) text() []byte   { return f.take(int(binary.BigEndian.Uint16(f.take(2)))) }
+func (f *fields) text() []byte   { return f.take(int(min(f.number(), uint64(len(f.data)+1)))) }
+
+func (f *fields) number() uint64 {
+	n, size := binary.Uvarint(f.data)
+	if size <= 0 {
+		f.data, f.short = nil, true
+		return 0
+	}
+	f.data = f.data[size:]
+	return n
+}
 
 func appendText(buf []byte, text string) []byte {
-	return append(binary.BigEndian.AppendUint16(buf, uint16(len(text))), text...)
+	return append(binary.AppendUvarint(buf, uint64(len(text))), text...)
 }

@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
-	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/store"
 )
 
@@ -21,8 +21,12 @@ type loader struct {
 	texts    map[string]string
 }
 
+func newLoader(b *Broker) *loader {
+	return &loader{b: b, entities: map[uint64]*Entity{}, packs: map[uint64]*pack{}, texts: map[string]string{}}
+}
+
 func (b *Broker) load(ctx context.Context) error {
-	l := &loader{b: b, entities: map[uint64]*Entity{}, packs: map[uint64]*pack{}, texts: map[string]string{}}
+	l := newLoader(b)
 	if err := l.scan(ctx, areaDefinitions, l.definition); err != nil {
 		return err
 	}
@@ -32,7 +36,9 @@ func (b *Broker) load(ctx context.Context) error {
 	for _, p := range l.packs {
 		p.stored = p.live
 	}
+	b.now = time.Now().UnixMilli()
 	for _, e := range b.entities {
+		e.timerAt = 0 // it was set by the time at which loading began
 		e.start()
 	}
 	return nil
@@ -97,14 +103,14 @@ func (l *loader) record(id uint64, key, value *fields) error {
 		return errDamagedRecord
 	}
 	switch record := key.byte(); {
-	case record == recordEntry:
-		return l.entry(e, key.int(), value)
+	case record == recordPage:
+		return l.page(e, key.int(), value)
 	case record == recordCounter:
 		e.lastSequence, e.accessedAt = value.int(), value.int()
 		e.savedAccess = e.accessedAt
 	case record == recordSession && e.Source(Main).RequiresSession():
 		x := e.Source(Main).session(string(key.data))
-		x.stateAt, x.state = value.int(), l.ref(value)
+		x.stateAt, x.state = value.int(), l.ref(value, &pageCursor{})
 		e.retain(x.state)
 	case record == recordDuplicate:
 		e.remember(sighting{at: key.int(), id: digest(key.take(len(digest{})))})
@@ -112,46 +118,6 @@ func (l *loader) record(id uint64, key, value *fields) error {
 		return errDamagedRecord
 	}
 	return nil
-}
-
-// entry reads what entry.append wrote.
-func (l *loader) entry(owner *Entity, sequence int64, f *fields) error {
-	flags := f.byte()
-	e := &entry{
-		sequence: sequence, part: Part(f.byte()), state: message.State(f.byte()), hops: f.byte(), reason: reason(f.byte()),
-		origin: f.int(), enqueuedAt: f.int(), expiresAt: f.int(), deliveries: f.uint32(), body: l.ref(f),
-	}
-	main := owner.Source(Main)
-	if e.part > TransferDeadLetters || e.reason > resubmitted || e.body.pack == nil ||
-		flags&hasSession != 0 && !main.RequiresSession() || flags&hasSession == 0 && owner.Source(e.part).RequiresSession() {
-		return errDamagedRecord
-	}
-	if flags&hasSession != 0 {
-		e.session = main.session(message.BorrowString(f.text()))
-	}
-	if flags&hasExtras != 0 {
-		e.setExtra(extras{notBefore: f.int(), patch: l.ref(f), deadLetterSource: l.text(f.text()), rewritten: flags&isRewritten != 0})
-	}
-	owner.lastSequence = max(owner.lastSequence, sequence)
-	owner.own(e)
-	owner.Source(e.part).list(e)
-	owner.Source(e.part).place(e)
-	return nil
-}
-
-func (l *loader) ref(f *fields) ref {
-	id, r := f.uint64(), ref{size: f.uint32(), slot: f.byte()}
-	if id == 0 {
-		return ref{}
-	}
-	if r.pack = l.packs[id]; r.pack == nil {
-		r.pack = &pack{id: id}
-		l.packs[id], l.b.lastPack = r.pack, max(l.b.lastPack, id)
-	}
-	for len(r.pack.slots) <= int(r.slot) {
-		r.pack.slots = append(r.pack.slots, slot{})
-	}
-	return r
 }
 
 // text returns one string for all equal texts.

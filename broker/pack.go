@@ -47,14 +47,6 @@ type ref struct {
 	slot uint8
 }
 
-func (r ref) append(buf []byte) []byte {
-	var id uint64
-	if r.pack != nil {
-		id = r.pack.id
-	}
-	return append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(buf, id), r.size), r.slot)
-}
-
 // appendFrame appends m, whose Size is given, as a frame.
 func appendFrame(buf []byte, m *message.Message, size int) []byte {
 	return m.Append(binary.BigEndian.AppendUint32(slices.Grow(buf, frameHeader+size), uint32(size)))
@@ -88,8 +80,7 @@ func (e *Entity) keep(frame []byte) ref {
 		p.data = frame
 	}
 	p.stored += uint32(len(frame))
-	b.group.bytes += int64(len(frame))
-	b.pending += int64(len(frame))
+	b.weigh(len(frame))
 	return ref{pack: p, size: uint32(len(frame)), slot: uint8(len(p.slots) - 1)}
 }
 

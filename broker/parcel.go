@@ -19,8 +19,8 @@ type parcel struct {
 	letters []letter
 	copies  []topicCopy
 	bytes   int64 // what the entity will be charged
-	// transfer marks messages that the broker already holds, and that the lack
-	// of disk space or a full pipeline must therefore not stop.
+	// transfer marks messages that the broker already holds, and that a lack of
+	// disk space must therefore not stop.
 	transfer bool
 	// due marks a topic's own scheduled message, which was accepted long ago.
 	due bool
@@ -106,7 +106,7 @@ func (p *parcel) add(original *message.Message) error {
 	l := letter{terms: termsOf(m)}
 	if m.ID.IsNull() {
 		m.ID = p.newID()
-	} else if settings.DetectDuplicates {
+	} else if settings.DetectDuplicates && m.ID != message.String("") {
 		l.id = digestOf(m, settings.Partitioned)
 	}
 	size := m.Size()
@@ -122,6 +122,9 @@ func (p *parcel) add(original *message.Message) error {
 	}
 	p.bytes += int64(len(l.frame) + entryCost*max(len(l.copies), 1))
 	p.letters = append(p.letters, l)
+	if p.bytes > MaxSendBytes {
+		return fault.New(fault.TooLarge, "the send comes to more than %d bytes with all its copies; send fewer messages at once", MaxSendBytes)
+	}
 	return nil
 }
 

@@ -42,7 +42,8 @@ func (l *lane) dispatch() {
 	for expired := 0; l.hungry.len() > 0 && l.ready.Len() > 0; {
 		if e := l.ready.first(); s.expired(e) {
 			if expired++; expired > slice {
-				break // the entity's timer is due, and will stir l again
+				l.yield()
+				break
 			}
 			s.withdraw(e)
 			s.expire(e)
@@ -58,6 +59,16 @@ func (l *lane) dispatch() {
 	if l.session != nil {
 		l.session.review()
 	}
+}
+
+// yield puts the rest of a dispatch off until after the next commit.
+func (l *lane) yield() {
+	for l.hungry.len() > 0 {
+		r := l.hungry.pop()
+		r.queued = false
+		r.starve()
+	}
+	l.source.entity.b.after(func(error) {}) // a buffer stages nothing else
 }
 
 // Handler gets what a Receiver is given. Its functions are callbacks, with the
@@ -235,12 +246,17 @@ func (r *Receiver) hasRoom() bool {
 	case h == nil && r.delivering, h != nil && (len(h.items) >= handoutMessages || h.bytes >= handoutBytes):
 		return false
 	case b.loading >= loadingBytes:
-		if !r.starved {
-			r.starved, b.starved = true, append(b.starved, r)
-		}
+		r.starve()
 		return false
 	}
 	return true
+}
+
+// starve has r fed after the next commit.
+func (r *Receiver) starve() {
+	if b := r.lane.source.entity.b; !r.starved {
+		r.starved, b.starved = true, append(b.starved, r)
+	}
 }
 
 func (r *Receiver) take(e *entry) {

@@ -120,8 +120,8 @@ func (e *Entity) checkStore() error {
 	switch b := e.b; {
 	case e.volatile():
 		return nil
-	case b.pending >= b.config.Limits.PendingBytes:
-		return fault.New(fault.Busy, "messages are arriving faster than the store can write them; slow down and try again")
+	case b.congested():
+		return errCongested()
 	default:
 		return b.config.Store.Room()
 	}
@@ -175,9 +175,9 @@ func (p *parcel) enqueue(sequences []int64) {
 }
 
 // newEntry returns an entry with e's last sequence number.
-func (e *Entity) newEntry(l *letter, t terms, body ref) *entry {
+func (e *Entity) newEntry(l *letter, t terms, body ref) entry {
 	settings, now := e.settings.Load(), e.b.now
-	entry := &entry{
+	entry := entry{
 		sequence: e.lastSequence, origin: cmp.Or(l.origin, e.root().lastSequence), enqueuedAt: now, body: body, hops: l.hops,
 	}
 	ttl := earliest(t.ttl, earliest(settings.TTL.Milliseconds(), e.root().settings.Load().TTL.Milliseconds()))

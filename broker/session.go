@@ -193,5 +193,5 @@ func (x *session) setState(frame []byte) {
 	}
 	x.state, x.stateAt = e.keep(frame), e.b.now
 	e.retain(x.state)
-	g.batch.Put(key, g.cut(x.state.append(appendInt(g.arena, x.stateAt))))
+	g.batch.Put(key, g.cut(x.state.append(appendInt(g.arena, x.stateAt), &pageCursor{})))
 }

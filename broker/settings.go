@@ -38,6 +38,7 @@ func (s Status) takesReceives() bool { return s == Active || s == SendDisabled }
 // Limits that no setting changes.
 const (
 	MaxMessageBytes    = 100 << 20 // the most that Settings.MaxMessageBytes can be
+	MaxSendBytes       = 200 << 20 // a batch or a transaction, with what its copies take
 	MaxHeaderBytes     = 64 << 10  // all of a message but its body
 	MaxIDLength        = 128       // characters in a message id, session id or partition key
 	MaxSubscriptions   = 2000      // of a topic

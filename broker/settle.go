@@ -108,7 +108,9 @@ func (s *Source) judge(x *Settlement) (v verdict, err error) {
 	case x.Delay < 0 || x.Delay > MaxAbandonDelay:
 		return v, fault.New(fault.Invalid, "the delay cannot be %v; choose up to %v", x.Delay, MaxAbandonDelay)
 	}
-	v.patch, err = s.newPatch(v.entry, x)
+	if v.patch, err = s.newPatch(v.entry, x); v.patch != nil && s.entity.b.congested() {
+		return v, errCongested()
+	}
 	return v, err
 }
 
@@ -168,8 +170,9 @@ func (v *verdict) apply() {
 			s.save(e)
 		}
 	case Defer:
-		s.setState(e, message.Deferred)
-		s.save(e)
+		s.unlist(e)
+		e.state = message.Deferred
+		s.relist(e)
 	case DeadLetter:
 		s.move(e, DeadLetters, noReason)
 	}

@@ -17,6 +17,7 @@ type Source struct {
 	all                         run
 	lane                        lane // unused where there are sessions
 	locked, deferred, scheduled int
+	slab                        []entry // unused yet
 	receivers                   map[*Receiver]struct{}
 	forwarder                   *Receiver
 	// patches has the patch of each locked entry that has one, so that settling
@@ -176,12 +177,6 @@ func (s *Source) countState(e *entry, change int) {
 	}
 }
 
-func (s *Source) setState(e *entry, state message.State) {
-	s.countState(e, -1)
-	e.state = state
-	s.countState(e, 1)
-}
-
 func (s *Source) laneOf(e *entry) *lane {
 	if e.session != nil && s.part == Main {
 		return &e.session.lane
@@ -226,21 +221,18 @@ func (s *Source) expires(e *entry) bool { return e.expiresAt != 0 && s.part == M
 
 func (s *Source) expired(e *entry) bool { return s.expires(e) && e.expiresAt <= s.entity.b.now }
 
-// save stages e's record.
-func (s *Source) save(e *entry) {
-	if b := s.entity.b; !s.entity.volatile() {
-		g := b.group
-		key := g.cut(b.keys.entry(g.arena, s.entity.id, e.sequence))
-		g.batch.Put(key, g.cut(e.append(g.arena)))
-	}
-}
-
-// add enqueues a new entry.
-func (s *Source) add(e *entry) {
+// index gives s an entry that is stored already.
+func (s *Source) index(value entry) {
+	e := s.allocate(value)
 	s.entity.own(e)
 	s.list(e)
 	s.place(e)
-	s.save(e)
+}
+
+// add enqueues a new entry.
+func (s *Source) add(e entry) {
+	s.index(e)
+	s.save(&e)
 }
 
 // remove deletes an entry that has been withdrawn.
@@ -250,18 +242,21 @@ func (s *Source) remove(e *entry) {
 	s.entity.disown(e)
 }
 
-// erase stages the deletion of e's record.
+// erase has e left out of its page.
 func (s *Source) erase(e *entry) {
-	entity := s.entity
-	if entity.volatile() {
-		return
+	s.save(e)
+	// Until now the last entry has itself recorded the last number.
+	if e.sequence == s.entity.lastSequence {
+		s.entity.saveCounter()
 	}
-	g := entity.b.group
-	g.batch.Delete(g.cut(entity.b.keys.entry(g.arena, entity.id, e.sequence)))
-	// Until now the last entry's own key has recorded the last number.
-	if e.sequence == entity.lastSequence {
-		entity.saveCounter()
-	}
+}
+
+// relist lists, places and saves an entry that was unlisted and then changed.
+func (s *Source) relist(e *entry) {
+	e = s.allocate(*e)
+	s.list(e)
+	s.place(e)
+	s.save(e)
 }
 
 // move takes a withdrawn entry to a dead-letter queue of the same entity.
@@ -269,16 +264,13 @@ func (s *Source) move(e *entry, to Part, why reason) {
 	s.unlist(e)
 	e.state, e.reason = message.Active, why
 	e.setNotBefore(0)
-	target := s.entity.Source(to)
-	target.list(e)
-	target.place(e)
-	target.save(e)
+	s.entity.Source(to).relist(e)
 	s.entity.counters.DeadLettered++
 }
 
 // requeue takes a withdrawn entry to the end of the main queue, as if sent now.
 func (s *Source) requeue(e *entry) {
-	entity, main := s.entity, s.entity.Source(Main)
+	entity := s.entity
 	s.unlist(e)
 	s.erase(e)
 	if e.expiresAt != 0 {
@@ -287,9 +279,7 @@ func (s *Source) requeue(e *entry) {
 	entity.lastSequence++
 	e.sequence, e.enqueuedAt, e.state = entity.lastSequence, entity.b.now, message.Active
 	e.setNotBefore(0)
-	main.list(e)
-	main.place(e)
-	main.save(e)
+	entity.Source(Main).relist(e)
 }
 
 // expire disposes of a withdrawn entry whose time to live has run out.

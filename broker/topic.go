@@ -97,8 +97,10 @@ func (p *parcel) route(m *message.Message) []topicCopy {
 		default:
 			served = match.subscription
 		}
-		p.bytes += int64(len(c.patch))
 		p.copies = append(p.copies, c)
+		if p.bytes += int64(len(c.patch)); p.bytes > MaxSendBytes {
+			break // and the send is refused
+		}
 	}
 	p.matches = emptied(p.matches)
 	return p.copies[start:]

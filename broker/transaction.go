@@ -185,6 +185,9 @@ func (t *Transaction) check(parcels []*parcel) (verdicts []verdict, _ error) {
 	for _, p := range parcels {
 		d := demands[p.to]
 		total += p.bytes
+		if total > MaxSendBytes {
+			return nil, fault.New(fault.TooLarge, "the transaction sends more than %d bytes; split it", MaxSendBytes)
+		}
 		d = demand{d.messages + len(p.letters), d.bytes + p.bytes, total}
 		demands[p.to] = d
 		if err := p.admit(d); err != nil {

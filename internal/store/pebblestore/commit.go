@@ -22,7 +22,7 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
 	}
 	defer s.calls.Done()
 
-	writes := s.db.NewBatch()
+	writes := s.db.NewBatchWithSize(encodedSize(batch), pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))
 	defer func() {
 		if closeErr := writes.Close(); closeErr != nil {
 			err = errors.Join(err, closeErr)
@@ -40,6 +40,19 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
 		return fmt.Errorf("sync the store: %w", err)
 	}
 	return nil
+}
+
+// retainedBatchBytes is the largest buffer that Pebble keeps for the next batch.
+const retainedBatchBytes = 4 << 20
+
+// encodedSize is enough room for batch in Pebble's form.
+func encodedSize(batch *store.Batch) int {
+	const framing = 16
+	size := framing
+	for _, op := range batch.Ops {
+		size += framing + len(op.Key) + len(op.Value)
+	}
+	return size
 }
 
 func stage(writes *pebble.Batch, op store.Op) error {

@@ -107,7 +107,7 @@ func tune(memTableBytes uint64) *pebble.Options {
 		return pebble.ValueSeparationPolicy{
 			Enabled:               true,
 			MinimumSize:           512,
-			MaxBlobReferenceDepth: 10,
+			MaxBlobReferenceDepth: 1000,
 			RewriteMinimumAge:     time.Minute,
 			TargetGarbageRatio:    0.3,
 		}
