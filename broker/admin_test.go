@@ -131,7 +131,7 @@ func TestBuffers(t *testing.T) {
 		defer cancel()
 		r.refused(fault.Quota, second(buffer.Send(ctx, text("refused"))))
 		r.refused(fault.Quota, buffer.SendAsync(nil, text("refused")))
-		r.refused(fault.Quota, second(buffer.Send(r.ctx, text("never"), text("room"), text("enough"))))
+		r.refused(fault.TooLarge, second(buffer.Send(r.ctx, text("never"), text("room"), text("enough"))))
 		a := r.lock("b", "a")
 		time.AfterFunc(time.Second, func() { r.ok(buffer.Source(Main).Settle(r.ctx, Settlement{Token: a.Token})) })
 		r.sendText("b", "c")

@@ -46,7 +46,9 @@ func (c *committer) fetch(ctx context.Context, g *group) error {
 		}
 	}
 	for _, order := range g.shrinks {
-		g.batch.Put(g.cut(c.b.keys.numbered(g.arena, areaPacks, order.pack.id)), order.apply())
+		key := g.cut(c.b.keys.numbered(g.arena, areaPacks, order.pack.id))
+		g.batch.Delete(key) // which tells the store that there is space to give back
+		g.batch.Put(key, order.apply())
 	}
 	for _, order := range g.shrinks { // apart, since a slow group may have a pack twice
 		c.cache.drop(order.pack)

@@ -69,6 +69,8 @@ type handout struct {
 	mode     Mode
 	items    []item
 	bytes    int64
+	lock     time.Duration
+	forwards bool
 	receiver *Receiver
 	read     func([]Delivery, error) // if there is no receiver
 }
@@ -84,7 +86,7 @@ type item struct {
 func (s *Source) newHandout(mode Mode) *handout {
 	b := s.entity.b
 	h := b.handouts.get()
-	h.source, h.mode = s, mode
+	h.source, h.mode, h.lock = s, mode, s.entity.settings.Load().Lock
 	b.group.callbacks = append(b.group.callbacks, callback{handout: h})
 	return h
 }
@@ -103,8 +105,8 @@ func (h *handout) take(e *entry) {
 		if session := s.laneOf(e).session; session != nil {
 			session.locked.add(e)
 			until = session.holder.until
-		} else if h.receiver == nil || !h.receiver.forwards {
-			until = entity.b.now + entity.settings.Load().Lock.Milliseconds()
+		} else if !h.forwards {
+			until = entity.b.now + h.lock.Milliseconds()
 			entity.setDeadline(e, until)
 		}
 	}
@@ -115,7 +117,7 @@ func (h *handout) take(e *entry) {
 		s.remove(e)
 		entity.counters.Completed++
 	}
-	if h.mode != browse && (h.receiver == nil || !h.receiver.forwards) {
+	if h.mode != browse && !h.forwards {
 		entity.counters.Delivered++
 	}
 }
@@ -198,7 +200,7 @@ func (it *item) decode(d *Delivery, h *handout) error {
 		Sequence: it.sequence, EnqueuedSequence: it.origin, EnqueuedAt: timeOf(it.enqueuedAt), ExpiresAt: timeOf(it.expiresAt),
 		DeliveryCount: int(it.deliveries), State: it.state, DeadLetterSource: x.deadLetterSource,
 	}
-	if it.expiresAt != 0 && (h.receiver == nil || !h.receiver.forwards) {
+	if it.expiresAt != 0 && !h.forwards {
 		m.TTL = time.Duration(it.expiresAt-it.enqueuedAt) * time.Millisecond
 		if it.state == message.Scheduled { // its life starts when it is enqueued
 			m.ExpiresAt = timeOf(x.notBefore).Add(m.TTL)

@@ -1,6 +1,10 @@
 package broker
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"example.com/halfway/internal/store"
+)
 
 // The letters of the key layout in the package's description.
 const (
@@ -18,7 +22,7 @@ const (
 // keyspace is the prefix of a namespace's keys. Its methods append a key to buf.
 type keyspace string
 
-func keyspaceOf(namespace string) keyspace { return keyspace("m" + namespace + "/") }
+func keyspaceOf(namespace string) keyspace { return keyspace(store.MessagePrefix(namespace)) }
 
 func (k keyspace) area(buf []byte, area byte) []byte { return append(append(buf, k...), area) }
 

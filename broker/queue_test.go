@@ -58,7 +58,11 @@ func TestLocksRunOutUnlessRenewed(t *testing.T) {
 		r.refused(fault.LockLost, r.source("q"+dead).Settle(r.ctx, Settlement{Token: again.Token}))
 		r.restart()
 		r.refused(fault.LockLost, r.source("q").Settle(r.ctx, Settlement{Token: again.Token}))
-		r.equal("count after a restart", r.lock("q", "a").DeliveryCount, 1)
+		again = must(r.source("q").ReceiveLocked(r.ctx, time.Minute, 1, 0))[0]
+		r.equal("count after a restart", again.DeliveryCount, 1)
+		r.sleep(59 * time.Second)
+		r.settle("q", again, Complete)
+		r.refused(fault.Invalid, second(r.source("q").ReceiveLocked(r.ctx, time.Hour, 1, 0)))
 	})
 }
 

@@ -15,6 +15,16 @@ func (s *Source) Receive(ctx context.Context, mode Mode, limit int, wait time.Du
 	return poll(ctx, &Receiver{lane: &s.lane, mode: mode, credit: limit}, wait)
 }
 
+// ReceiveLocked is Receive in PeekLock mode, with a lock duration of the
+// caller's choice. A renewal is still by the entity's.
+func (s *Source) ReceiveLocked(ctx context.Context, lock time.Duration, limit int, wait time.Duration) ([]Delivery, error) {
+	var problem error
+	if withinLock(&problem, lock); problem != nil {
+		return nil, problem
+	}
+	return poll(ctx, &Receiver{lane: &s.lane, lock: lock, credit: limit}, wait)
+}
+
 func poll(ctx context.Context, r *Receiver, wait time.Duration) ([]Delivery, error) {
 	if r.credit < 1 {
 		return nil, fault.New(fault.Invalid, "cannot receive %d messages; ask for at least one", r.credit)

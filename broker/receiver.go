@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -86,8 +88,9 @@ type Handler struct {
 // Receiver is given messages as they become ready, as far as it has credit.
 // Their locks outlive it.
 type Receiver struct {
-	lane     *lane // fixed, as are the next five
+	lane     *lane // fixed, as are the next six
 	mode     Mode
+	lock     time.Duration // 0: the entity's
 	handler  Handler
 	session  *Session
 	forwards bool // it is the broker's own, and its locks do not run out
@@ -263,7 +266,7 @@ func (r *Receiver) take(e *entry) {
 	s := r.lane.source
 	if r.handout == nil {
 		r.handout, r.delivering = s.newHandout(r.mode), true
-		r.handout.receiver = r
+		r.handout.receiver, r.handout.forwards, r.handout.lock = r, r.forwards, cmp.Or(r.lock, r.handout.lock)
 		s.entity.touch()
 	}
 	r.credit--

@@ -31,7 +31,7 @@ func (e *Entity) Send(ctx context.Context, messages ...*message.Message) ([]int6
 		waiting := false
 		err := e.stage(func(err error) { done <- err }, func() error {
 			err := p.post(sequences)
-			if waiting = errors.Is(err, errBufferFull) && len(messages) <= e.settings.Load().Capacity; waiting {
+			if waiting = errors.Is(err, errBufferFull); waiting {
 				e.waitingSenders = append(e.waitingSenders, done)
 			}
 			return err
@@ -102,6 +102,8 @@ type demand struct {
 func (e *Entity) checkRoom(d demand) error {
 	b, settings := e.b, e.root().settings.Load()
 	switch limits := &b.config.Limits; {
+	case e.volatile() && d.messages > settings.Capacity:
+		return fault.New(fault.TooLarge, "buffer %s holds at most %d messages; send fewer at once, or raise its capacity", e.path, settings.Capacity)
 	case e.volatile() && e.Source(Main).all.Len()+d.messages > settings.Capacity:
 		return fault.New(fault.Quota, "buffer %s holds at most %d messages; %w", e.path, settings.Capacity, errBufferFull)
 	case e.root().charged+d.bytes > settings.MaxBytes:

@@ -130,7 +130,7 @@ func (s Settings) Resolve(kind Kind) (Settings, error) {
 		r.DuplicateWindow = within(&problem, "duplicate window", cmp.Or(s.DuplicateWindow, 10*time.Minute), 20*time.Second, 7*24*time.Hour)
 	}
 	if is(Queue, Subscription, Buffer) {
-		r.Lock = within(&problem, "lock duration", cmp.Or(s.Lock, time.Minute), time.Second, 5*time.Minute)
+		r.Lock = withinLock(&problem, cmp.Or(s.Lock, time.Minute))
 		r.MaxDeliveries = within(&problem, "number of deliveries", cmp.Or(s.MaxDeliveries, 10), 1, 1<<31-1)
 		r.DeadLetterExpired = s.DeadLetterExpired
 	}
@@ -158,6 +158,10 @@ func within[T cmp.Ordered](problem *error, what string, value, least, most T) T 
 		*problem = fault.New(fault.Invalid, "the %s cannot be %v; choose from %v to %v", what, value, least, most)
 	}
 	return value
+}
+
+func withinLock(problem *error, lock time.Duration) time.Duration {
+	return within(problem, "lock duration", lock, time.Second, 5*time.Minute)
 }
 
 func (s *Settings) check(kind Kind) error {

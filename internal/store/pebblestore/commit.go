@@ -22,7 +22,11 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
 	}
 	defer s.calls.Done()
 
-	writes := s.db.NewBatchWithSize(encodedSize(batch), pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))
+	size, putBytes := measure(batch)
+	if err := s.disk.spend(putBytes); err != nil {
+		return err
+	}
+	writes := s.db.NewBatchWithSize(size, pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))
 	defer func() {
 		if closeErr := writes.Close(); closeErr != nil {
 			err = errors.Join(err, closeErr)
@@ -36,6 +40,7 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
 	if err := s.apply(writes, batch.Conditions); err != nil {
 		return err
 	}
+	s.reclaimer.note(batch, size)
 	if err := writes.SyncWait(); err != nil {
 		return fmt.Errorf("sync the store: %w", err)
 	}
@@ -45,14 +50,18 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
 // retainedBatchBytes is the largest buffer that Pebble keeps for the next batch.
 const retainedBatchBytes = 4 << 20
 
-// encodedSize is enough room for batch in Pebble's form.
-func encodedSize(batch *store.Batch) int {
+// measure returns enough room for batch in Pebble's form, and the bytes of the
+// values that it puts.
+func measure(batch *store.Batch) (size, putBytes int) {
 	const framing = 16
-	size := framing
+	size = framing
 	for _, op := range batch.Ops {
 		size += framing + len(op.Key) + len(op.Value)
+		if op.Kind == store.OpPut {
+			putBytes += len(op.Value)
+		}
 	}
-	return size
+	return size, putBytes
 }
 
 func stage(writes *pebble.Batch, op store.Op) error {

@@ -3,6 +3,8 @@ package pebblestore
 import (
 	"errors"
 	"log/slog"
+	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +17,11 @@ const (
 	diskCheckInterval = 250 * time.Millisecond
 	ballastName       = "BALLAST"
 	ballastBytes      = 64 << 20
+	// checkAfterBytes makes fast writers check sooner than the clock would.
+	checkAfterBytes = 16 << 20
+	// Commits up to smallBytes are never refused. Larger ones leave lastBytes.
+	smallBytes = 1 << 20
+	lastBytes  = 32 << 20
 )
 
 // diskWatch keeps Pebble from meeting a full disk, on which it ends the process.
@@ -26,9 +33,13 @@ type diskWatch struct {
 	minFreeBytes uint64 // 0: by the disk's size
 	log          *slog.Logger
 
-	hasBallast bool // run only, once started
+	mu         sync.Mutex // guards hasBallast, and orders checks
+	hasBallast bool
 	full       atomic.Bool
-	quit, done chan struct{}
+	// free is the space at the last check, and spent is the estimate of how much
+	// of it commits have used since.
+	free, spent atomic.Int64
+	quit, done  chan struct{}
 }
 
 func watchDisk(files vfs.FS, dir string, minFreeBytes uint64, log *slog.Logger) *diskWatch {
@@ -69,12 +80,30 @@ func (w *diskWatch) room() error {
 	return nil
 }
 
+// spend accounts for a commit's values, which go to the log and then to a file.
+// It refuses a batch so large that it would fill the disk from above the watermark.
+func (w *diskWatch) spend(bytes int) error {
+	cost := 2 * int64(bytes)
+	if w.spent.Add(cost) > checkAfterBytes {
+		w.check()
+	}
+	if free := w.free.Load(); bytes > smallBytes && cost+lastBytes > free {
+		return fault.New(fault.Quota, "the node's disk has %d bytes free, too few to write %d; send less, or free space on that disk", free, bytes)
+	}
+	return nil
+}
+
 func (w *diskWatch) check() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.spent.Store(0)
 	usage, err := w.files.GetDiskUsage(w.dir)
 	if err != nil {
-		return // a file system that cannot tell is taken to have room
+		w.free.Store(math.MaxInt64) // a file system that cannot tell is taken to have room
+		return
 	}
 	free, watermark := usage.AvailBytes, w.minFreeBytes
+	w.free.Store(int64(min(free, math.MaxInt64)))
 	if watermark == 0 {
 		watermark = min(max(usage.TotalBytes/20, 128<<20), 512<<20)
 	}

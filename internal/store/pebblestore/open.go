@@ -32,6 +32,9 @@ type Options struct {
 
 const (
 	defaultMemTableBytes = 16 << 20
+	memTables            = 4 // the most that wait to be flushed before writes stall
+	// garbageRatio is the share of dead values above which their files are rewritten.
+	garbageRatio = 0.3
 	// Pebble charges its memtables to the cache. Both fill only under load.
 	cacheBytes = 64 << 20
 )
@@ -57,13 +60,14 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	disk := watchDisk(files, dir, options.MinFreeBytes, log)
 
 	tuning := tune(cmp.Or(options.MemTableBytes, defaultMemTableBytes))
-	tuning.FS, tuning.Lock, tuning.Logger = files, lock, logger{log}
+	logs := &logFiles{FS: files, usualBytes: int64(tuning.MemTableSize)}
+	tuning.FS, tuning.Lock, tuning.Logger = logs, lock, logger{log}
 	db, err := pebble.Open(dir, tuning)
 	if err != nil {
 		disk.stop()
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), lock.Close())
 	}
-	s := &Store{db: db, lock: lock, disk: disk}
+	s := &Store{db: db, lock: lock, disk: disk, reclaimer: startReclaimer(db, disk, logs, log)}
 	if err := store.CheckFormat(ctx, s); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -95,21 +99,23 @@ func tune(memTableBytes uint64) *pebble.Options {
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		CacheSize:                   cacheBytes,
 		MemTableSize:                memTableBytes,
-		MemTableStopWritesThreshold: 4,
+		MemTableStopWritesThreshold: memTables,
 		L0StopWritesThreshold:       24,
 	}
 	options.TargetFileSizes[0] = 16 << 20
 	options.Levels[0].BlockSize = 32 << 10
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.Experimental.EnableColumnarBlocks = func() bool { return true }
-	// Bodies kept apart from the keys are not rewritten by each compaction.
+	// Bodies kept apart from the keys are not rewritten by each compaction. The
+	// depth is out of reach, because reaching it has them rewritten after all,
+	// for the sake of scans, and bodies are read by key.
 	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 		return pebble.ValueSeparationPolicy{
 			Enabled:               true,
 			MinimumSize:           512,
 			MaxBlobReferenceDepth: 1000,
-			RewriteMinimumAge:     time.Minute,
-			TargetGarbageRatio:    0.3,
+			RewriteMinimumAge:     10 * time.Second,
+			TargetGarbageRatio:    garbageRatio,
 		}
 	}
 	return options

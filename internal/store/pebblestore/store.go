@@ -16,9 +16,10 @@ import (
 
 // Store implements store.Store.
 type Store struct {
-	db   *pebble.DB
-	lock *pebble.Lock
-	disk *diskWatch
+	db        *pebble.DB
+	lock      *pebble.Lock
+	disk      *diskWatch
+	reclaimer *reclaimer
 
 	// order is held exclusively from checking an Expect until its batch is
 	// visible, and shared by all other batches; never while waiting for a sync.
@@ -127,6 +128,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.calls.Wait()
+	s.reclaimer.stop()
 	s.disk.stop()
 	return errors.Join(s.db.Close(), s.lock.Close())
 }
