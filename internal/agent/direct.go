@@ -3,10 +3,8 @@ package agent
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"net"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -25,6 +23,8 @@ var errPathLost = errors.New("the direct path was lost")
 type upgrader struct {
 	session   *Session
 	traverser *nat.Traverser
+
+	checking sync.Mutex // held by checkChannel
 
 	locating sync.Mutex // guards the next two, and is held across a DNS query
 	located  *channel   // which node was found through
@@ -158,42 +158,21 @@ func carrierOn(ctx context.Context, path *nat.Path, config *tls.Config, secure s
 
 // use has adopt move link to path, and returns once the link has left it.
 func (u *upgrader) use(ctx context.Context, link *relay.Link, path *nat.Path, adopt func(context.Context) error) error {
+	relayRTT := link.Status().RoundTrip
 	adopting, cancel := context.WithTimeout(ctx, adoptTimeout)
 	defer cancel()
 	if err := adopt(adopting); err != nil {
 		return err
 	}
 	u.session.log.Debug("went direct", "method", path.Method, "peer", path.Conn.RemoteAddr().String())
-	status := link.Status()
-	if !status.Route.Direct() {
-		return errPathLost
+	if status := link.Status(); status.Route.Direct() {
+		if err := path.Watch(status.Changed); err != nil {
+			_ = path.Conn.Close() // the link notices, and falls back
+			return err
+		}
 	}
-	if err := path.Watch(status.Changed); err != nil {
-		_ = path.Conn.Close() // the link notices, and falls back
-		return err
+	if link.Err() == nil {
+		u.checkChannel(500*time.Millisecond + 3*relayRTT)
 	}
 	return errPathLost
-}
-
-// locate returns the node of the current control channel.
-func (u *upgrader) locate(ctx context.Context) (nat.Node, error) {
-	c, err := u.session.await(ctx)
-	if err != nil {
-		return nat.Node{}, err
-	}
-	u.locating.Lock()
-	defer u.locating.Unlock()
-	if u.located == c {
-		return u.node, nil
-	}
-	// Failing either of these leaves a Node that reveals less.
-	reached, _ := netip.ParseAddrPort(c.ws.RemoteAddr().String())
-	var access nat.STUNAccess
-	_ = json.Unmarshal(c.welcome.Load().STUN, &access)
-
-	u.located, u.node = c, nat.Node{Addr: reached.Addr()}
-	if u.session.node.Proxy(c.address) == nil {
-		u.node = nat.LocateNode(c.ctx, wire.HostOnly(c.address), reached.Addr(), access)
-	}
-	return u.node, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/halfway/internal/natlab"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/wire"
 	"example.com/halfway/test/nat/rig"
 )
 
@@ -72,15 +73,28 @@ func TestAPathThatTurnsLossyIsLeft(t *testing.T) {
 
 func TestAMovedHostGoesDirectAgain(t *testing.T) {
 	t.Parallel()
+	for _, host := range []natlab.Host{natlab.A, natlab.B} {
+		t.Run(string(host), func(t *testing.T) {
+			t.Parallel()
+			checkSurvivesAMove(t, host)
+		})
+	}
+}
+
+func checkSurvivesAMove(t *testing.T, host natlab.Host) {
 	r := rig.Start(t, natlab.Config{A: natlab.PortRestricted, B: natlab.PortRestricted})
 	consumer := tunnel(r)
 	consumer.AwaitRoute("direct")
 	x := startTransfer(t, consumer.Dial())
 
 	before := len(consumer.Routes())
-	r.Must(r.Renumber(natlab.A))
+	r.Must(r.Renumber(host))
 	testbed.Eventually(t, "the link is direct again", func() bool { return len(consumer.Routes()) > before && consumer.Route() == "direct" })
 	x.awaitProgress("from the new address")
+	stall := x.takeStall()
+	if t.Logf("the move stalled it for %v", stall); stall >= wire.Heartbeat {
+		t.Error("that is as if only the heartbeat had noticed")
+	}
 	x.finish()
 }
 
