@@ -106,14 +106,12 @@ func (m *operation) replyWith(deliveries []broker.Delivery) {
 	var head codec.Writer
 	for i := range deliveries {
 		d := &deliveries[i]
-		extras := convert.Extras{LockedUntil: d.LockedUntil}
 		entries := w.Map()
 		if d.Token != (broker.Token{}) {
-			extras.LockToken = (*[16]byte)(&d.Token)
 			m.entry("lock-token").UUID(d.Token)
 		}
 		head.Data = head.Data[:0]
-		tail := convert.Encode(&head, &d.Message, &extras)
+		tail := encode(&head, m.source, d)
 		m.entry("message").BinaryHeader(len(head.Data) + len(tail))
 		w.Encoded(head.Data, 0)
 		w.Encoded(tail, 0)

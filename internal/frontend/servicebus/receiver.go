@@ -118,7 +118,7 @@ func (r *receiver) deliver(deliveries []broker.Delivery) bool {
 		for ; sent < len(deliveries); sent++ {
 			d := &deliveries[sent]
 			w.Data = w.Data[:0]
-			tail := convert.Encode(w, &d.Message, &convert.Extras{LockedUntil: d.LockedUntil})
+			tail := encode(w, r.source, d)
 			if !r.link.Send(tagOf(d.Token), w.Data, tail) {
 				return
 			}
@@ -128,6 +128,15 @@ func (r *receiver) deliver(deliveries []broker.Delivery) bool {
 	r.passCredit()
 	// If the link ended half way, messages that were deleted on receipt must not come twice.
 	return sent == len(deliveries) || sent > 0 && r.link.Presettled
+}
+
+// encode is convert.Encode for a delivery from a source.
+func encode(w *codec.Writer, source *broker.Source, d *broker.Delivery) (tail []byte) {
+	extras := convert.Extras{LockedUntil: d.LockedUntil, Copy: source.Entity().Kind() == broker.Subscription}
+	if d.Token != (broker.Token{}) {
+		extras.LockToken = (*[16]byte)(&d.Token)
+	}
+	return convert.Encode(w, &d.Message, &extras)
 }
 
 // tagOf returns a token in the byte order of a .NET GUID, as clients read a tag.

@@ -146,6 +146,9 @@ func (m *operation) setSessionState() error {
 	if state.Kind() != codec.Binary && !state.IsNull() {
 		return errField("session-state", "binary or null")
 	}
+	if len(state.Bytes()) == 0 { // which is how the Go SDK sends nil
+		state = codec.Value{}
+	}
 	return session.SetState(m.client.ctx, state.Bytes())
 }
 

@@ -12,9 +12,10 @@ import (
 // Extras are what a delivery carries besides its message and stamp.
 type Extras struct {
 	LockedUntil time.Time // zero without a lock
-	// LockToken is set where no delivery tag can carry it.
-	LockToken *[16]byte
-	// Offset is an event's place in its partition. An event has no state or original sequence number.
+	LockToken   *[16]byte // nil without one
+	// Copy is set for a subscription's message, which always tells its number in the topic.
+	Copy bool
+	// Offset is an event's place in its partition.
 	Offset string
 	// DeliveryAnnotations are further keys and values, encoded.
 	DeliveryAnnotations []byte
@@ -90,13 +91,13 @@ func writeAnnotations(w *codec.Writer, m *message.Message, extras *Extras) {
 	if extras.Offset != "" {
 		w.Symbol(offset)
 		w.String(extras.Offset)
-	} else {
+	} else if extras.Copy || m.EnqueuedSequence != m.Sequence {
 		w.Symbol(enqueuedSequence)
 		w.Long(m.EnqueuedSequence)
-		if m.State != message.Active {
-			w.Symbol(messageState)
-			w.Int(int32(m.State))
-		}
+	}
+	if m.State != message.Active {
+		w.Symbol(messageState)
+		w.Int(int32(m.State))
 	}
 	if !m.PartitionKey.IsNull() {
 		w.Symbol(partitionKey)
