@@ -21,6 +21,8 @@ type flight struct {
 	window int
 	probes []probe
 	next   uint64 // sequence
+	// ackedAt is when the last acknowledgement came, or the path last left idleness.
+	ackedAt time.Time
 
 	rates     [2]float64 // the highest, in bytes a second: this span's and the last's
 	rateSince time.Time
@@ -36,7 +38,8 @@ type probe struct {
 	sequence uint64
 	sent     time.Time
 	acked    uint64 // when it was sent
-	full     bool   // the window was what held data back, so the rate is the path's
+	ackedAt  time.Time
+	full     bool // the window was what held data back, so the rate is the path's
 }
 
 func (f *flight) limit() int {
@@ -57,7 +60,7 @@ func (f *flight) probed(now time.Time, acked uint64, inFlight int) (sequence uin
 	if f.next++; len(f.probes) == maxProbes {
 		f.probes = f.probes[1:]
 	}
-	f.probes = append(f.probes, probe{f.next, now, acked, f.dipUntil.IsZero() && inFlight >= f.window/2})
+	f.probes = append(f.probes, probe{f.next, now, acked, f.ackedAt, f.dipUntil.IsZero() && inFlight >= f.window/2})
 	return f.next
 }
 
@@ -66,7 +69,7 @@ func (f *flight) answered(now time.Time, sequence, acked uint64) {
 	for len(f.probes) > 0 && f.probes[0].sequence <= sequence {
 		p, f.probes = f.probes[0], f.probes[1:]
 	}
-	if p.sequence == 0 {
+	if f.ackedAt = now; p.sequence == 0 {
 		return
 	}
 	trip := max(now.Sub(p.sent), time.Microsecond)
@@ -76,7 +79,7 @@ func (f *flight) answered(now time.Time, sequence, acked uint64) {
 	if p.full && now.Sub(f.rateSince) > max(rateSpan, 4*trip) {
 		f.rates, f.rateSince = [2]float64{0, f.rates[0]}, now
 	}
-	f.rates[0] = max(f.rates[0], float64(acked-p.acked)/trip.Seconds())
+	f.rates[0] = max(f.rates[0], float64(acked-p.acked)/max(now.Sub(p.ackedAt), trip).Seconds())
 	target := max(f.rates[0], f.rates[1]) * (2*f.delay() + flightSlack).Seconds()
 	if window := int(min(max(target, minFlight), maxFlight)); p.full || window > f.window {
 		f.window = window

@@ -58,6 +58,9 @@ func (p *pipe) write(a *attachment, before <-chan struct{}, greeting []byte) {
 // nextBatchLocked returns numbered frames, and the control frames to follow them.
 func (p *pipe) nextBatchLocked(a *attachment, control []byte) (data, _ []byte) {
 	if a.handed < p.sent.end {
+		if a.handed <= p.acked {
+			a.flight.ackedAt = time.Now()
+		}
 		data = p.sent.from(a.handed)
 		a.handed += uint64(len(data))
 	}

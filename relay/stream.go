@@ -166,8 +166,12 @@ func (s *Stream) stopped() {
 }
 
 // abort notes a reset by the peer, or the end of the link.
+// A reader is woken by the FIN that follows a reset, or by the end of the session.
 func (s *Stream) abort(reason error, linkEnded bool) {
 	s.mu.Lock()
+	if linkEnded && s.muxed == nil && !s.link.consumer {
+		s.releaseLocked() // it will never be served
+	}
 	// The end of the link takes nothing from a stream whose peer had finished with it.
 	if s.broken != nil || linkEnded && s.eof && s.peerStopped {
 		s.mu.Unlock()
@@ -178,10 +182,6 @@ func (s *Stream) abort(reason error, linkEnded bool) {
 		close(s.answered)
 	}
 	s.answerLocked()
-	// A reader is woken by the FIN that follows a reset, or by the end of the session.
-	if s.muxed == nil && linkEnded && !s.link.consumer {
-		s.releaseLocked() // it will never be served
-	}
 	onBreak := s.onBreak
 	s.mu.Unlock()
 	if onBreak != nil {

@@ -41,7 +41,7 @@ func (s *Stream) consumed(n int) {
 	defer s.mu.Unlock()
 	f := &s.inflow
 	f.buffered, f.owed, f.total, f.active = f.buffered-n, f.owed+n, f.total+int64(n), true
-	if f.owed < f.window/4 || s.finSeen || s.closed {
+	if f.owed < f.window/4 || s.finSeen || s.closed || !s.admitted {
 		return
 	}
 	_, delay := s.link.pipe.window()

@@ -86,7 +86,7 @@ func (s *Stream) allowance() (int, error) {
 		}
 		if credit > 0 {
 			window, _ := s.link.pipe.window()
-			return min(credit, window/4, maxWrite), nil
+			return min(credit, window/8, maxWrite), nil
 		}
 		s.wait(deadline, nil, nil)
 	}

@@ -33,7 +33,10 @@ func Parse(text string) (Path, error) {
 	if text == "" {
 		return Path{}, nil
 	}
-	if len(text) > MaxLength*utf8.UTFMax || utf8.RuneCountInString(text) > MaxLength {
+	if len(text) <= MaxLength*utf8.UTFMax {
+		text = norm.NFC.String(text) // before it is measured, since that may lengthen it
+	}
+	if utf8.RuneCountInString(text) > MaxLength {
 		return Path{}, fault.New(fault.Invalid, "the path is longer than %d characters; shorten it", MaxLength)
 	}
 	if !utf8.ValidString(text) {
@@ -42,7 +45,6 @@ func Parse(text string) (Path, error) {
 	if strings.Count(text, "/") >= MaxDepth {
 		return Path{}, fault.New(fault.Invalid, "path %q has more than %d segments; use fewer", text, MaxDepth)
 	}
-	text = norm.NFC.String(text)
 	for segment := range strings.SplitSeq(text, "/") {
 		if problem := checkSegment(segment); problem != "" {
 			return Path{}, fault.New(fault.Invalid, "path %q %s", text, problem)

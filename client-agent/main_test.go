@@ -1,0 +1,10 @@
+package client_test
+
+import (
+	"os"
+	"testing"
+
+	"example.com/halfway/internal/testbed"
+)
+
+func TestMain(m *testing.M) { os.Exit(testbed.WithNode(m.Run)) }

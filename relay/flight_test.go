@@ -1,0 +1,62 @@
+package relay
+
+import (
+	"io"
+	"net"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+type counter struct{ atomic.Int64 }
+
+func (c *counter) Write(b []byte) (int, error) {
+	c.Add(int64(len(b)))
+	return len(b), nil
+}
+
+// These run on a simulated path and a fake clock, so they are exact and not timed.
+func TestDownloadFillsThePathWithoutStallingAnEcho(t *testing.T) {
+	for _, path := range []struct {
+		name      string
+		roundTrip time.Duration
+		rate      float64
+		span      time.Duration
+	}{
+		{"100 Mbit at 100 ms", 100 * time.Millisecond, 12.5e6, 6 * time.Second},
+		{"10 Mbit at 30 ms", 30 * time.Millisecond, 1.25e6, 30 * time.Second},
+		{"1 Mbit at 200 ms", 200 * time.Millisecond, 125e3, time.Minute},
+	} {
+		t.Run(path.name, func(t *testing.T) {
+			onFakeClock(t, func(t *testing.T) {
+				var near, far net.Conn
+				near, far = slowPath(t, path.roundTrip/2, path.rate)
+				p := newPair(t)
+				p.attachPlain(near, far)
+				download, source := p.open()
+				typed, typist := p.open()
+				var received counter
+				go func() { _, _ = io.Copy(source, zeros{}) }()
+				go func() { _, _ = io.Copy(&received, download) }()
+				go echo(typist)
+
+				time.Sleep(25 * path.roundTrip)
+				began, before := time.Now(), received.Load()
+				var trips []time.Duration
+				for time.Since(began) < path.span {
+					sent := time.Now()
+					roundTrip(t, typed)
+					trips = append(trips, time.Since(sent))
+				}
+				share := float64(received.Load()-before) / time.Since(began).Seconds() / path.rate
+				slices.Sort(trips)
+				slow := trips[len(trips)*95/100]
+				t.Logf("%.0f%% of the path; echo p95 %s", share*100, slow)
+				if share < 0.9 || slow > 3*path.roundTrip {
+					t.Fail()
+				}
+			})
+		})
+	}
+}
