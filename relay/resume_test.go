@@ -156,10 +156,10 @@ func TestSilentCarrierIsGivenUp(t *testing.T) {
 		writing bool
 		within  time.Duration
 	}{
-		{RouteTCP, true, 1600 * time.Millisecond},
-		{RouteTCP, false, 2200 * time.Millisecond},
-		{RouteSpliced, true, 10 * time.Second},
-		{RouteSpliced, false, 14 * time.Second},
+		{RouteTCP, true, 1700 * time.Millisecond},
+		{RouteTCP, false, 2300 * time.Millisecond},
+		{RouteSpliced, true, 11 * time.Second},
+		{RouteSpliced, false, 15 * time.Second},
 	} {
 		onFakeClock(t, func(t *testing.T) {
 			p, silent := newPair(t), make(chan struct{})

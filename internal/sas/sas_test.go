@@ -39,12 +39,12 @@ func TestAudience(t *testing.T) {
 }
 
 func TestErrorsQuoteNoSecret(t *testing.T) {
-	_, token := ParseToken(Scheme + " sr=a&sig=SECRET!&se=1&skn=k")
-	_, long := ParseToken(Scheme + " " + strings.Repeat("SECRET", MaxTokenLength))
-	_, connection := ParseConnection("Endpoint=%%;SharedAccessKey=SECRET")
-	_, invite := ParseInvite("SECRET")
+	_, token := ParseToken(Scheme + " sr=a&sig=hunter2!&se=1&skn=k")
+	_, long := ParseToken(Scheme + " " + strings.Repeat("hunter2", MaxTokenLength))
+	_, connection := ParseConnection("Endpoint=%%;SharedAccessKey=hunter2")
+	_, invite := ParseInvite("hunter2")
 	for _, err := range []error{token, long, connection, invite} {
-		if err == nil || strings.Contains(err.Error(), "SECRET") {
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%v", err)
 		}
 	}

@@ -7,7 +7,14 @@ import (
 	"sync"
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
+
+// maxUnsent bounds what the kernel holds for a peer that has stopped reading. Left
+// alone it takes megabytes for each, and a thousand stalled readers would use up
+// the machine's memory for sockets. Bytes in flight do not count.
+const maxUnsent = 128 << 10
 
 // Fast makes a TCP or Unix stream socket read and write without telling the
 // scheduler. The calls cannot block, and handing the thread's work to another
@@ -38,6 +45,8 @@ type fastConn struct {
 	// see a clean end, so the write leaves it here.
 	sending sync.Mutex // held only across calls that cannot block
 	reset   syscall.Errno
+	written int
+	limited bool
 }
 
 // direction holds a call's arguments and results, so that it needs no closure.
@@ -84,6 +93,10 @@ func (f *fastConn) tryWrite(fd uintptr) bool {
 	f.sending.Lock()
 	defer f.sending.Unlock()
 	d := &f.out
+	if f.written += len(d.bytes); f.written > maxUnsent/4 && !f.limited {
+		// It fails on a Unix socket, whose buffer is small anyway.
+		_, f.limited = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent), true
+	}
 	for d.errno = 0; d.n < len(d.bytes) && d.errno == 0; {
 		var n int
 		n, d.errno = transfer(syscall.SYS_SENDTO, fd, d.bytes[d.n:], syscall.MSG_NOSIGNAL)

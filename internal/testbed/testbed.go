@@ -85,7 +85,7 @@ func FreePorts(t T, count int) int {
 	const lowest, span, tries = 10_000, 22_000, 100
 	for range tries {
 		first, free := lowest+rand.IntN(span-count), 0 // no secret
-		for free < count && isFree(first+free) {
+		for free < count && reserve(t, first+free) {
 			free++
 		}
 		if free == count {
@@ -96,7 +96,14 @@ func FreePorts(t T, count int) int {
 	return 0
 }
 
-func isFree(port int) bool {
+// reserve keeps other tests, in any process, from choosing a port until this one
+// ends, even while nothing is bound to it.
+func reserve(t T, port int) bool {
+	claim, err := net.Listen("unix", "@halfway-test-port-"+strconv.Itoa(port))
+	if err != nil {
+		return false
+	}
+	t.Cleanup(func() { _ = claim.Close() })
 	address := ":" + strconv.Itoa(port)
 	tcp, err := net.Listen("tcp", address)
 	if err != nil {

@@ -44,6 +44,9 @@ func (b *Browser) Serve(w http.ResponseWriter, r *http.Request, call *gate.Call)
 		return Unserved(r, call)
 	}
 	page, err := b.page(r, call, call.Path)
+	if errors.Is(err, fault.NotFound) {
+		return errNothingAt(r) // not with the leaf's own spelling, which would give it away
+	}
 	if err != nil {
 		return err
 	}
@@ -74,8 +77,12 @@ func Unserved(r *http.Request, call *gate.Call) error {
 	case call.Leaf != nil && !call.Leaf.Reserved && call.Grant.Covers(call.Path):
 		return fault.New(fault.NotAllowed, "/%s is of kind %s, which has no such operation", call.Path, call.Leaf.Kind)
 	default:
-		return fault.New(fault.NotFound, "there is nothing at %.300q that you may see; check the name with: halfway ls", r.URL.Path)
+		return errNothingAt(r)
 	}
+}
+
+func errNothingAt(r *http.Request) error {
+	return fault.New(fault.NotFound, "there is nothing at %.300q that you may see; check the name with: halfway ls", r.URL.Path)
 }
 
 func (b *Browser) page(r *http.Request, call *gate.Call, path names.Path) (registry.Page, error) {
