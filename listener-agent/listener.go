@@ -38,6 +38,10 @@ func Listen(ctx context.Context, c credentials.Credentials, path string, options
 }
 
 func (l *Listener) queue(ctx context.Context, stream *relay.Stream, _ wire.Peer) {
+	if purpose := stream.Header().Purpose; purpose != wire.PurposePayload {
+		stream.Reset(fault.New(fault.NotAllowed, "/%s carries byte streams, not %.40q; connect to it over TCP", l.path, purpose))
+		return
+	}
 	broken := make(chan struct{})
 	stream.OnBreak(sync.OnceFunc(func() { close(broken) }))
 	select {

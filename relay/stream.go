@@ -95,6 +95,13 @@ func (s *Stream) Header() wire.StreamHeader { return s.header }
 // Link is the link that the stream is on.
 func (s *Stream) Link() *Link { return s.link }
 
+// Traffic is the payload read and written so far.
+func (s *Stream) Traffic() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inflow.total + s.outflow.total
+}
+
 // LocalAddr implements net.Conn.
 func (s *Stream) LocalAddr() net.Addr { return s.link.local }
 

@@ -21,6 +21,7 @@ const (
 // outflow is the writer's side of a stream's credit.
 type outflow struct {
 	credit   int
+	total    int64
 	deadline time.Time
 	active   bool // since the last tidy
 }
@@ -146,7 +147,7 @@ func (s *Stream) spend(want int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	want = min(want, s.outflow.credit)
-	s.outflow.credit -= want
+	s.outflow.credit, s.outflow.total = s.outflow.credit-want, s.outflow.total+int64(want)
 	return want
 }
 

@@ -45,6 +45,9 @@ func (e Exchange) Redeem(ctx context.Context, ticket wire.Ticket, _ bool) (net.C
 	return conn, relay.RouteSpliced, err
 }
 
+// Doubt does nothing: the node cannot lose itself.
+func (Exchange) Doubt(time.Duration) {}
+
 // Guard ends a link when its peer's credential is revoked.
 func (e Exchange) Guard(link *relay.Link, credential string, _ time.Duration) (stop func()) {
 	if credential == "" {

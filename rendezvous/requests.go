@@ -25,6 +25,7 @@ func (c *session) handle(ctx context.Context, encoded []byte) {
 	}
 	reply := wire.Message{Type: wire.TypeReply, ID: request.ID}
 	switch request.Type {
+	case wire.TypePing:
 	case wire.TypeListen:
 		reply.Public, err = c.listen(ctx, request)
 	case wire.TypeDrain, wire.TypeUnlisten:

@@ -37,7 +37,7 @@ type Acceptor struct {
 	mu       sync.Mutex
 	links    map[linkKey]*acceptedLink
 	past     Status
-	draining bool
+	draining chan struct{} // closed by Drain
 	closed   bool
 }
 
@@ -54,7 +54,7 @@ type acceptedLink struct {
 
 // NewAcceptor returns an acceptor with no links.
 func NewAcceptor(end End, path names.Path, handle Handler) *Acceptor {
-	a := &Acceptor{end: end, path: path, handle: handle, handshakes: make(chan struct{}, maxHandshakes), links: map[linkKey]*acceptedLink{}}
+	a := &Acceptor{end: end, path: path, handle: handle, handshakes: make(chan struct{}, maxHandshakes), links: map[linkKey]*acceptedLink{}, draining: make(chan struct{})}
 	a.ctx, a.cancel = context.WithCancel(context.Background())
 	return a
 }
@@ -113,12 +113,18 @@ func (a *Acceptor) linkFor(hello relay.Hello, peer wire.Peer) *acceptedLink {
 	ctx, cancel := context.WithCancel(a.ctx)
 	config := relay.Config{ID: hello.Link, Budget: a.end.Budget, Local: Addr(a.path.String()), Remote: Addr(peer.Key)}
 	link := &acceptedLink{relay.NewListener(config, func(stream *relay.Stream) { a.serve(ctx, stream, peer) }), peer}
-	if a.links[key] = link; a.draining {
+	if a.links[key] = link; a.isDraining() {
 		link.Drain()
 	}
 	a.workers.Go(func() {
 		unguard := a.end.guard(link.Link, peer)
-		<-link.Done()
+		for status := link.Status(); link.Err() == nil; {
+			<-status.Changed
+			relayed := !status.Route.Direct() // otherwise the upgrader, which is less patient, sees to it
+			if status = link.Status(); relayed && status.Route == relay.RouteNone && link.Err() == nil {
+				a.end.Exchange.Doubt(doubtPatience)
+			}
+		}
 		cancel()
 		unguard()
 		a.end.Log.Debug("a link has ended", "path", a.path, "key", peer.Key, "reason", link.Err())
@@ -154,9 +160,23 @@ func (a *Acceptor) allLinks() []*acceptedLink {
 func (a *Acceptor) Drain() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.draining = true
+	if !a.isDraining() {
+		close(a.draining)
+	}
 	for _, link := range a.links {
 		link.Drain()
+	}
+}
+
+// Draining is closed by Drain.
+func (a *Acceptor) Draining() <-chan struct{} { return a.draining }
+
+func (a *Acceptor) isDraining() bool {
+	select {
+	case <-a.draining:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -25,6 +25,8 @@ const (
 
 	// attachTimeout covers an introduction, a dial and both handshakes.
 	attachTimeout = 15 * time.Second
+	// doubtPatience is for the node's answer when a relayed carrier has been lost.
+	doubtPatience = 3 * time.Second
 	// flushTimeout is how long a closing agent waits for its last bytes to arrive.
 	flushTimeout = 5 * time.Second
 )
@@ -38,6 +40,10 @@ type Exchange interface {
 	Introduce(ctx context.Context, path names.Path, instance string, self sas.Fingerprint, webSocket bool) (net.Conn, relay.Route, error)
 	// Redeem returns the pipe that a listener was offered.
 	Redeem(ctx context.Context, ticket wire.Ticket, webSocket bool) (net.Conn, relay.Route, error)
+	// Doubt redials the node unless it answers within patience. What ended a carrier,
+	// such as a move to another network, has often ended the control channel too, and
+	// resuming cannot wait for a heartbeat to tell.
+	Doubt(patience time.Duration)
 	// Guard aborts link when either party's key ends, or the node has been out of
 	// reach for offlineGrace.
 	Guard(link *relay.Link, credential string, offlineGrace time.Duration) (stop func())

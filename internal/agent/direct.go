@@ -24,8 +24,6 @@ type upgrader struct {
 	session   *Session
 	traverser *nat.Traverser
 
-	checking sync.Mutex // held by checkChannel
-
 	locating sync.Mutex // guards the next two, and is held across a DNS query
 	located  *channel   // which node was found through
 	node     nat.Node
@@ -172,7 +170,7 @@ func (u *upgrader) use(ctx context.Context, link *relay.Link, path *nat.Path, ad
 		}
 	}
 	if link.Err() == nil {
-		u.checkChannel(500*time.Millisecond + 3*relayRTT)
+		u.session.Doubt(500*time.Millisecond + 3*relayRTT)
 	}
 	return errPathLost
 }

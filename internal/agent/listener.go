@@ -25,7 +25,6 @@ type Listener struct {
 	dropped  chan struct{} // holds one token for keep
 	public   atomic.Pointer[wire.PublicAddress]
 	via      atomic.Pointer[channel] // on which it is registered
-	draining atomic.Bool
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -60,12 +59,12 @@ func (l *Listener) register(ctx context.Context) error {
 		return err
 	}
 	want := l.want
-	want.Draining = l.draining.Load()
+	want.Draining = l.isDraining()
 	reply, err := c.request(ctx, wire.Message{Type: wire.TypeListen, Path: l.path, Instance: l.instance, Listen: &want})
 	if err == nil {
 		l.public.Store(reply.Public)
 		l.via.Store(c)
-		if l.draining.Load() && !want.Draining {
+		if l.isDraining() && !want.Draining {
 			l.tell(wire.TypeDrain) // Drain's own word may have overtaken the registration
 		}
 	}
@@ -117,10 +116,7 @@ func (l *Listener) notified(m wire.Message) {
 func (l *Listener) tell(what wire.MessageType) {
 	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
 	defer cancel()
-	l.session.mu.Lock()
-	c := l.session.channel
-	l.session.mu.Unlock()
-	if c != nil {
+	if c := l.session.current(); c != nil {
 		_, _ = c.request(ctx, wire.Message{Type: what, Instance: l.instance})
 	}
 }
@@ -128,7 +124,7 @@ func (l *Listener) tell(what wire.MessageType) {
 // Drain takes the listener out of the registry and stops new streams. Those that
 // are open go on, and can still be resumed.
 func (l *Listener) Drain() {
-	if !l.draining.Swap(true) {
+	if !l.isDraining() {
 		l.Acceptor.Drain()
 		l.tell(wire.TypeDrain)
 	}

@@ -41,9 +41,14 @@ func (r *Remote) keep(link *remoteLink) {
 		case status.Route != relay.RouteNone:
 			upgrade()
 			attached := time.Now()
-			if <-status.Changed; time.Since(attached) > settleTime {
+			<-status.Changed
+			lost := link.Status().Route == relay.RouteNone && link.Err() == nil
+			if lost && !status.Route.Direct() { // the upgrader is less patient
+				helpers.Go(func() { r.end.Exchange.Doubt(doubtPatience) })
+			}
+			if time.Since(attached) > settleTime {
 				retry = backoff{}
-			} else if link.Status().Route == relay.RouteNone {
+			} else if lost {
 				retry.wait(ctx, nil)
 			}
 		case !listed:

@@ -30,6 +30,7 @@ type Session struct {
 	ctx      context.Context // ends with the session, and has the cause
 	cancel   context.CancelCauseFunc
 	workers  sync.WaitGroup
+	doubting sync.Mutex
 
 	mu         sync.Mutex
 	channel    *channel // nil while the node is out of reach
@@ -198,6 +199,25 @@ func (s *Session) await(ctx context.Context) (*channel, error) {
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// Doubt implements Exchange.
+func (s *Session) Doubt(patience time.Duration) {
+	if !s.doubting.TryLock() {
+		return
+	}
+	defer s.doubting.Unlock()
+	if c := s.current(); c != nil {
+		defer time.AfterFunc(patience, func() { c.cancel(c.lost(context.DeadlineExceeded)) }).Stop()
+		_, _ = c.request(c.ctx, wire.Message{Type: wire.TypePing})
+	}
+}
+
+// current returns the control channel, or nil.
+func (s *Session) current() *channel {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.channel
 }
 
 // Resolve implements Exchange.

@@ -29,7 +29,8 @@ const (
 	TypeUnlisten  MessageType = "unlisten"  // Instance
 	TypeResolve   MessageType = "resolve"   // Path; replied with Endpoint, and later one TypeChanged
 	TypeIntroduce MessageType = "introduce" // Path, Instance, Fingerprint; replied with Ticket
-	TypeWatch     MessageType = "watch"     // Credential; no ID and no reply, but perhaps TypeRevoked
+	TypePing      MessageType = "ping"
+	TypeWatch     MessageType = "watch" // Credential; no ID and no reply, but perhaps TypeRevoked
 )
 
 // Messages from a node.
