@@ -136,7 +136,8 @@ func compareNumbers(a, b operand) (order int, ordered bool) {
 
 // inOrder applies <, <=, > or >= to two operands, neither of them missing.
 func inOrder(operator string, a, b operand) (bool, error) {
-	order, ordered := 0, true
+	var order int
+	ordered := true
 	switch {
 	case a.class == classNull, b.class == classNull:
 		return false, nil

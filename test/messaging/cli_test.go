@@ -115,7 +115,7 @@ func TestBulkSendPurgeAndResubmit(t *testing.T) {
 		fmt.Fprintf(&lines, "%d\n", i)
 	}
 	same(t, "the report", u.WithInput("\uFEFF"+strings.ReplaceAll(lines.String(), "\n", "\r\n")).Run("send", "q", "--lines"), "Sent 25000 messages.\n")
-	head := lines.String()[:strings.Index(lines.String(), "600\n")]
+	head, _, _ := strings.Cut(lines.String(), "600\n")
 	same(t, "peeked", u.Run("peek", "q", "-n", "600"), head)
 	same(t, "received", u.Run("receive", "q", "-n", "600", "--then", "dead-letter", "--reason", "Bad"), head)
 	same(t, "the report", u.Run("purge", "q", "--yes"), "Purged 24400 messages.\n")

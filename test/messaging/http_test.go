@@ -98,11 +98,11 @@ func TestBodiesOfUnknownLength(t *testing.T) {
 	u.Run("queue", "create", "shop/messages", "--max-message-size", "1MiB")
 	for _, size := range []int{0, 256 << 10, 256<<10 + 1, 1 << 20, 1<<20 + 1} {
 		body := strings.Repeat("x", size)
-		request := must(http.NewRequest("POST", u.node.URL("/shop/messages/messages"), io.MultiReader(strings.NewReader(body))))(t)
+		request := must(http.NewRequest(http.MethodPost, u.node.URL("/shop/messages/messages"), io.MultiReader(strings.NewReader(body))))(t)
 		request.Header.Set("Authorization", u.token)
 		response := must(u.http.Do(request))(t)
 		response.Body.Close()
-		if stored := u.drain("shop/messages"); size <= 1<<20 && !slices.Equal(stored, []string{body}) || size > 1<<20 && (stored != nil || response.StatusCode != 403) {
+		if stored := u.drain("shop/messages"); size <= 1<<20 && !slices.Equal(stored, []string{body}) || size > 1<<20 && (stored != nil || response.StatusCode != http.StatusForbidden) {
 			t.Errorf("%d bytes: status %d, and %d messages stored", size, response.StatusCode, len(stored))
 		}
 	}
@@ -188,6 +188,9 @@ func TestBuffers(t *testing.T) {
 	waiting := u.Start("send", "b", "3")
 
 	locked := u.expect(201, "POST", "/b/messages/head?lockduration=10", "")
+	if left := time.Until(time.Time(system(t, locked).LockedUntil)); left > 10*time.Second {
+		t.Errorf("a lock of 10 s has %s left", left)
+	}
 	u.expect(200, "DELETE", locked.Header.Get("X-MS-LOCK-LOCATION"), "")
 	locked = u.lock("b")
 	same(t, "the unlocked message", locked.Body, "1")

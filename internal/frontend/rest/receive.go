@@ -51,9 +51,18 @@ func (x *request) receive() error {
 	if err != nil {
 		return err
 	}
+	lock, err := x.seconds("lockduration", 0)
+	if err != nil {
+		return err
+	}
 	ctx, stop := x.waiting()
 	defer stop()
-	deliveries, err := from.Receive(ctx, x.mode(), int(count), wait)
+	var deliveries []broker.Delivery
+	if lock > 0 && x.mode() == broker.PeekLock && from == taker(x.source) {
+		deliveries, err = x.source.ReceiveLocked(ctx, lock, int(count), wait)
+	} else {
+		deliveries, err = from.Receive(ctx, x.mode(), int(count), wait)
+	}
 	if err != nil {
 		return err
 	}

@@ -43,9 +43,6 @@ func (x *request) send() error {
 func (x *request) enqueue(messages ...*message.Message) error {
 	ctx := x.r.Context()
 	if x.entity.Kind() == broker.Buffer {
-		if capacity := x.entity.Settings().Capacity; len(messages) > capacity {
-			return fault.New(fault.TooLarge, "buffer %s holds only %d messages; send fewer at once", x.path, capacity)
-		}
 		wait, err := x.timeout()
 		if err != nil {
 			return err

@@ -168,11 +168,11 @@ const (
 
 // Azure returns the status as Azure spells it.
 func (s Status) Azure() string {
-	var name string
-	for word := range strings.SplitSeq(string(s), "-") {
-		name += strings.ToUpper(word[:1]) + word[1:]
+	words := strings.Split(string(s), "-")
+	for i, word := range words {
+		words[i] = strings.ToUpper(word[:1]) + word[1:]
 	}
-	return name
+	return strings.Join(words, "")
 }
 
 // UnmarshalText reads either spelling.
