@@ -12,7 +12,7 @@ func (s *session) disposition(p performative) error {
 	last, settled := fields.Uint32Or(first), fields.Bool()
 	c := s.conn
 	state := &c.state
-	*state = State{}
+	defer func() { *state = State{} }()
 	if err := undecodable(state.read(fields.Next()), fields.Err()); err != nil {
 		return err
 	}

@@ -52,7 +52,8 @@ func (in *input) fill() error {
 		buffer = in.small
 	}
 	kept := copy(buffer, in.data)
-	if in.history = nil; len(buffer) == smallBuffer && in.large != nil {
+	in.data, in.history = buffer[:kept], nil // keep nothing else alive while waiting
+	if len(buffer) == smallBuffer && in.large != nil {
 		largeBuffers.Put(in.large)
 		in.large = nil
 	}

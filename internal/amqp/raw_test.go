@@ -217,7 +217,7 @@ func TestIdleConnectionsAreCheap(t *testing.T) {
 		runtime.GC()
 		runtime.GC() // empties the pools
 		runtime.ReadMemStats(&m)
-		return int(m.HeapAlloc + m.StackInuse)
+		return int(m.HeapAlloc)
 	}
 	before := inUse()
 	for range count {
@@ -228,7 +228,7 @@ func TestIdleConnectionsAreCheap(t *testing.T) {
 		p.in, p.out = input{}, output{}
 	}
 	each := (inUse() - before) / count
-	if t.Logf("%d bytes each", each); each > 40<<10 {
+	if t.Logf("%d bytes each", each); each > 20<<10 {
 		t.Errorf("an idle connection takes %d bytes", each)
 	}
 }
