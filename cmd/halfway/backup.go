@@ -41,7 +41,7 @@ func backupCommand(a *app) *cobra.Command {
 			}
 			summary, err := takeBackup(command.Context(), a, path)
 			if err != nil || path == "-" {
-				return err
+				return interrupted(command.Context(), err)
 			}
 			return a.printLine(backupResult{path, summary}, "Saved %d records (%s) in %s.", summary.Records, showSize(summary.Bytes), path)
 		},
@@ -74,7 +74,7 @@ func takeBackup(ctx context.Context, a *app, path string) (summary backup.Summar
 	} else {
 		summary, err = backup.Save(path, body)
 	}
-	if body.failure != nil && ctx.Err() == nil {
+	if body.failure != nil {
 		err = fault.New(fault.Unavailable, "the backup broke off after %s (%w); the node's log may say why; run it again", showSize(body.count), body.failure)
 	}
 	return summary, err
@@ -127,13 +127,21 @@ func restore(ctx context.Context, a *app, path string, target engine.Config, dry
 		summary, err = node.Restore(ctx, target, pass("Restored"))
 	}
 	if meter.clear(); err != nil {
-		return err
+		return interrupted(ctx, err)
 	}
 	what := fmt.Sprintf("%d records (%s), as of %s", summary.Records, showSize(summary.Bytes), showTime(summary.Taken, ""))
 	if dryRun {
 		return a.printLine(backupResult{path, summary}, "%s is sound: %s.", path, what)
 	}
 	return a.printLine(backupResult{path, summary}, "Restored %s. Start a node on this store with the same --host as before.", what)
+}
+
+// interrupted names the cause of an error that followed a signal.
+func interrupted(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return fault.New(fault.Unavailable, "interrupted before it was done; run it again")
+	}
+	return err
 }
 
 // meteredReader shows progress, and stops when ctx ends.
@@ -147,8 +155,8 @@ type meteredReader struct {
 }
 
 func (r *meteredReader) Read(p []byte) (int, error) {
-	if r.ctx.Err() != nil {
-		return 0, fault.New(fault.Unavailable, "interrupted before it was done")
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
 	}
 	n, err := r.from.Read(p)
 	if r.count += int64(n); err != nil && err != io.EOF {

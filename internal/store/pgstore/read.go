@@ -65,7 +65,7 @@ func (s *Store) Scan(ctx context.Context, start, end []byte, visit func(key, val
 			defer watchdog.Reset(s.timeout)
 			return visit(key, value)
 		}
-		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+		err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
 			for !scan.done {
 				if err := scan.page(ctx, tx); err != nil {
 					return err
@@ -73,6 +73,10 @@ func (s *Store) Scan(ctx context.Context, start, end []byte, visit func(key, val
 			}
 			return nil
 		})
+		if scan.stopped {
+			return nil // the visitor has all that it wanted
+		}
+		return err
 	})
 }
 
@@ -80,7 +84,8 @@ type pagedScan struct {
 	from, end []byte
 	limit     int
 	visit     func(key, value []byte) bool
-	done      bool
+	// done is set at the end of the range, and with stopped when the visitor says so.
+	done, stopped bool
 }
 
 func (p *pagedScan) page(ctx context.Context, tx pgx.Tx) error {
@@ -88,13 +93,19 @@ func (p *pagedScan) page(ctx context.Context, tx pgx.Tx) error {
 	rows, _ := tx.Query(ctx, query, p.from, p.end, p.limit) // rows carries the error
 	defer rows.Close()
 	count, size := 0, 0
-	for !p.done && rows.Next() {
+	for !p.stopped && rows.Next() {
 		row := rows.RawValues() // binary, which for bytea is the bytes themselves
 		count, size = count+1, size+len(row[0])+len(row[1])
 		p.from = append(append(p.from[:0], row[0]...), 0)
-		p.done = !p.visit(row[0], row[1])
+		p.stopped = !p.visit(row[0], row[1])
 	}
-	p.done = p.done || count < p.limit
+	p.done = p.stopped || count < p.limit
+	// The rest of a page must be read. If that is much, a new connection is cheaper.
+	for unwanted := 0; rows.Next(); {
+		if unwanted += len(rows.RawValues()[1]); unwanted > pageBytes {
+			return tx.Conn().PgConn().Conn().Close()
+		}
+	}
 	p.limit = max(1, min(4*p.limit, maxPageRows, count*pageBytes/max(size, 1)))
 	rows.Close()
 	return rows.Err()

@@ -29,6 +29,12 @@ func sizeLimits(t *testing.T, s store.Store) {
 	if !bytes.Equal(got, value) {
 		t.Error("a large value came back changed")
 	}
+	must(t, commit([]byte{0}, nil))
+	visits := 0
+	must(t, s.Scan(t.Context(), nil, nil, func(_, _ []byte) bool { visits++; return false }))
+	if _, err := s.Get(t.Context(), []byte{0}); err != nil || visits != 1 {
+		t.Errorf("after a scan that stopped short of a large value, in %d visits: %v", visits, err)
+	}
 	for _, err := range []error{commit(data[:store.MaxKeySize+1], nil), commit(key, data)} {
 		if !errors.Is(err, fault.TooLarge) {
 			t.Errorf("past a limit: %v", err)
