@@ -65,6 +65,7 @@ type Broker struct {
 	done     chan struct{}
 
 	parcels  pool[parcel]
+	drafts   pool[draft]
 	handouts pool[handout]
 
 	tasks sync.WaitGroup // deletions of idle entities

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"container/list"
 	"context"
 	"encoding/binary"
@@ -35,6 +36,17 @@ func (c *packCache) trim() {
 
 // fetch gives every handout of g its bytes, and stages g's shrunk packs.
 func (c *committer) fetch(ctx context.Context, g *group) error {
+	for _, d := range g.drafts {
+		switch p := d.pack; {
+		case !d.hot:
+			p.data = nil
+		case p.data == nil:
+			p.data = bytes.Clone(d.data)
+			fallthrough
+		default:
+			c.cache.add(p)
+		}
+	}
 	if err := c.readPacks(ctx, g); err != nil {
 		return err
 	}
@@ -52,9 +64,6 @@ func (c *committer) fetch(ctx context.Context, g *group) error {
 	}
 	for _, order := range g.shrinks { // apart, since a slow group may have a pack twice
 		c.cache.drop(order.pack)
-	}
-	for _, p := range g.fresh {
-		c.cache.add(p)
 	}
 	for _, p := range g.dead {
 		c.cache.drop(p)

@@ -1,15 +1,22 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/store"
 )
 
-// commitTimeout bounds the wait for a store that has stopped answering.
-const commitTimeout = time.Minute
+const (
+	// commitTimeout bounds the wait for a store that has stopped answering.
+	commitTimeout = time.Minute
+	// A group with overlapCallbacks has them run while the next is committed. For
+	// fewer, that would cost more than it saves, and make groups smaller.
+	overlapCallbacks = 256
+)
 
 // group is what the operations since the last commit began have staged.
 type group struct {
@@ -17,8 +24,8 @@ type group struct {
 	arena     []byte // holds the batch's keys and small values
 	callbacks []callback
 	dirty     []*Entity // with pages or a counter to write
-	fresh     []*pack   // begun in this group
-	dead      []*pack   // that lost their last reference in this group
+	drafts    []*draft
+	dead      []*pack // that lost their last reference in this group
 	shrinks   []shrink
 	bytes     int64 // its part of Broker.pending
 }
@@ -49,7 +56,7 @@ func (g *group) reset() {
 	g.batch.Reset()
 	g.arena, g.bytes = g.arena[:0], 0
 	g.callbacks, g.dirty, g.shrinks = emptied(g.callbacks), emptied(g.dirty), emptied(g.shrinks)
-	g.fresh, g.dead = emptied(g.fresh), emptied(g.dead)
+	g.drafts, g.dead = emptied(g.drafts), emptied(g.dead)
 }
 
 // emptied returns s for reuse, keeping nothing alive.
@@ -79,30 +86,35 @@ func errCongested() error {
 
 // committer is the state of the goroutine that commits a broker's groups.
 type committer struct {
-	b          *Broker
-	cache      packCache
-	deliveries []Delivery
-	err        error // the failure after which nothing is committed
+	b        *Broker
+	cache    packCache
+	notifier notifier
+	err      error // the failure after which nothing is committed
 }
 
 func newCommitter(b *Broker) *committer {
-	return &committer{b: b, cache: packCache{limit: b.config.Limits.CacheBytes}}
+	return &committer{b: b, cache: packCache{limit: b.config.Limits.CacheBytes}, notifier: notifier{b: b}}
 }
 
 func (c *committer) run() {
 	defer close(c.b.done)
+	spare := &group{}
 	for g := c.seal(&group{}); g != nil; g = c.seal(g) {
 		if c.err == nil {
 			c.settle(g, c.write(g))
 		}
-		for _, callback := range g.callbacks {
-			if callback.handout != nil {
-				c.deliver(callback.handout)
-			} else {
-				callback.done(c.err)
-			}
+		for _, d := range g.drafts {
+			*d = draft{data: d.data[:0], slots: d.slots[:0]}
+			c.b.drafts.put(d)
 		}
-		g.reset()
+		c.notifier.busy.Wait()
+		if len(g.callbacks) < overlapCallbacks {
+			c.notifier.notify(g, c.err)
+			continue
+		}
+		committed, err := g, c.err
+		c.notifier.busy.Go(func() { c.notifier.notify(committed, err) })
+		g, spare = spare, g
 	}
 }
 
@@ -112,12 +124,17 @@ func (c *committer) seal(next *group) *group {
 	b := c.b
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.group.empty() {
-		if b.err != nil {
-			b.failed = true
-			return nil
-		}
+	for b.group.empty() && b.err == nil {
 		b.wake.Wait()
+	}
+	if b.group.empty() { // the last callbacks may yet give messages back
+		b.mu.Unlock()
+		c.notifier.busy.Wait()
+		b.mu.Lock()
+	}
+	if b.group.empty() {
+		b.failed = true
+		return nil
 	}
 	if b.failed {
 		c.err = b.err
@@ -157,7 +174,7 @@ func (c *committer) settle(g *group, err error) {
 	defer b.leave()
 	b.pending -= g.bytes
 	if err != nil {
-		c.fail(err)
+		b.failStore(err)
 	}
 	if b.checkLease(); b.failed {
 		c.err = b.err
@@ -176,11 +193,30 @@ func (c *committer) settle(g *group, err error) {
 	}
 }
 
-func (c *committer) fail(cause error) {
-	b := c.b
+func (b *Broker) failStore(cause error) {
 	b.config.Logger.Error("the broker stops because its store failed", "error", cause)
 	b.fail(fault.New(fault.Unavailable,
 		"the store of namespace %s failed (%w), so the last operations may or may not have taken effect; try again",
 		b.config.Namespace, cause))
-	c.err = b.err
+}
+
+// notifier runs the callbacks of committed groups, one group at a time.
+type notifier struct {
+	b          *Broker
+	busy       sync.WaitGroup
+	deliveries []Delivery
+	err        error
+}
+
+// notify runs g's callbacks with the outcome of its commit, and empties it.
+func (n *notifier) notify(g *group, err error) {
+	n.err = cmp.Or(n.err, err)
+	for _, callback := range g.callbacks {
+		if callback.handout != nil {
+			n.deliver(callback.handout)
+		} else {
+			callback.done(n.err)
+		}
+	}
+	g.reset()
 }

@@ -9,8 +9,8 @@
 // # Commits
 //
 // An operation changes the index in memory and stages its writes in the current
-// group. One goroutine commits group after group, and only then runs each
-// group's callbacks, in the order in which they were staged. Deliveries are
+// group. One goroutine commits group after group. Only then do a group's
+// callbacks run, one at a time and in the order of staging. Deliveries are
 // callbacks too, so nothing is acknowledged or handed out before it is on disk.
 // Memory thus runs ahead of the store, which is safe because a failed commit
 // stops the broker for good; its owner opens a new one.

@@ -45,8 +45,7 @@ type Entity struct {
 
 	dirtyCounter bool
 	dirtyPages   []int64
-	openPack     *pack
-	packHint     int // the size of the last pack, as a guess at the next
+	draft        *draft // the pack that takes its next message
 
 	deadlines deadlines
 	timer     *time.Timer

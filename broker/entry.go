@@ -94,7 +94,7 @@ func (r reason) text() (name, description string) {
 const slabLength = 23
 
 // allocate finds memory for e. The entries of a long queue lie side by side,
-// which makes a backlog ten times cheaper for the garbage collector. One that
+// so that the garbage collector has few objects to mark in a backlog. One that
 // may outstay its neighbours gets its own, so as not to keep theirs.
 func (s *Source) allocate(e entry) *entry {
 	if s.all.Len() < slabLength || s.part != Main || e.state != message.Active || e.session != nil {

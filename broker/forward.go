@@ -43,7 +43,7 @@ func (s *Source) stopForwarding() {
 	}
 }
 
-// forward runs in the committer.
+// forward runs in the notifier.
 func (s *Source) forward(h *handout, deliveries []Delivery) {
 	b, target := s.entity.b, s.entity
 	if !s.publishesScheduled() {

@@ -111,6 +111,8 @@ func (h *handout) take(e *entry) {
 		}
 	}
 	h.items = append(h.items, item{entry: *e, original: e, lockedUntil: until})
+	e.body.expectRead()
+	e.extra().patch.expectRead()
 	h.bytes += e.size()
 	entity.b.loading += e.size()
 	if h.mode == ReceiveAndDelete {
@@ -152,30 +154,31 @@ func (h *handout) loaded() {
 
 func (it *item) stillLocked() bool { return it.original.lock == it.lock }
 
-func (c *committer) deliver(h *handout) {
+func (n *notifier) deliver(h *handout) {
 	// The properties of earlier deliveries lend their room.
-	c.deliveries = slices.Grow(c.deliveries[:0], len(h.items))
-	deliveries := c.deliveries[:len(h.items)]
-	for i := 0; i < len(deliveries) && c.err == nil; i++ {
+	n.deliveries = slices.Grow(n.deliveries[:0], len(h.items))
+	deliveries := n.deliveries[:len(h.items)]
+	for i := 0; i < len(deliveries) && n.err == nil; i++ {
 		if err := h.items[i].decode(&deliveries[i], h); err != nil {
-			c.b.lock()
-			c.fail(err)
-			c.b.leave()
+			n.b.lock()
+			n.b.failStore(err)
+			n.err = n.b.err
+			n.b.leave()
 		}
 	}
 	switch {
-	case h.receiver == nil && c.err != nil:
-		h.read(nil, c.err)
+	case h.receiver == nil && n.err != nil:
+		h.read(nil, n.err)
 	case h.receiver == nil:
 		h.read(deliveries, nil)
-	case c.err == nil:
+	case n.err == nil:
 		h.receiver.deliver(h, deliveries)
 	}
 	for i := range deliveries {
 		deliveries[i].Reset()
 	}
 	*h = handout{items: emptied(h.items)}
-	c.b.handouts.put(h)
+	n.b.handouts.put(h)
 }
 
 func (it *item) decode(d *Delivery, h *handout) error {
@@ -270,7 +273,7 @@ func (s *Source) giveBack(mode Mode, items []item) {
 	}
 }
 
-// keepDeliveries copies deliveries out of the committer's slice.
+// keepDeliveries copies deliveries out of the notifier's slice.
 func keepDeliveries(deliveries []Delivery) []Delivery {
 	kept := slices.Clone(deliveries)
 	for i := range kept {

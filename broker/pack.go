@@ -29,13 +29,33 @@ type pack struct {
 	// live and stored count the bytes that entries refer to, and those in the
 	// store. A pack that was loaded is taken to have no dead bytes.
 	live, stored uint32
-	owner        *Entity // while its group is open
-	sparse       bool    // it is in Broker.sparse
+	draft        *draft // while its group is open
+	sparse       bool   // it is in Broker.sparse
 
 	// These and slot.offset are the committer's once the pack's group is sealed.
 	wanted bool
 	data   []byte // nil unless cached
 	cached *list.Element
+}
+
+// draft is a pack that is being filled. Its buffers are reused, since nobody
+// knows how large the pack will be.
+type draft struct {
+	pack  *pack
+	owner *Entity
+	data  []byte
+	slots []slot
+	// hot says that the pack will be read soon, so the cache gets a copy. One at
+	// the end of a backlog would only push out the packs at its head.
+	hot bool
+}
+
+// bytes returns the value of d's pack. A large message is not copied into d.
+func (d *draft) bytes() []byte {
+	if len(d.data) == 0 {
+		return d.pack.data
+	}
+	return d.data
 }
 
 type slot struct{ refs, offset uint32 }
@@ -61,21 +81,17 @@ func (e *Entity) keep(frame []byte) ref {
 	if e.volatile() {
 		return ref{pack: &pack{slots: make([]slot, 1), data: slices.Clone(frame)}, size: uint32(len(frame))}
 	}
-	p := root.openPack
-	switch {
-	case len(frame) >= ownPackBytes:
-		p = b.newPack(root)
-	case p == nil:
-		p = b.newPack(root)
-		p.data, root.openPack = make([]byte, 0, max(len(frame), root.packHint)), p
-	case len(p.slots) == packSlots || len(p.data)+len(frame) > packBytes:
-		full := p
-		p = b.newPack(root)
-		p.data, p.slots, root.openPack = make([]byte, 0, len(full.data)), make([]slot, 0, len(full.slots)), p
+	d := root.draft
+	if len(frame) >= ownPackBytes {
+		d = b.newDraft(root)
+	} else if d == nil || len(d.slots) == packSlots || len(d.data)+len(frame) > packBytes {
+		d = b.newDraft(root)
+		root.draft = d
 	}
-	p.slots = append(p.slots, slot{offset: uint32(len(p.data))})
-	if p == root.openPack {
-		p.data = append(p.data, frame...)
+	p := d.pack
+	d.slots = append(d.slots, slot{offset: uint32(len(d.data))})
+	if p.slots = d.slots; d == root.draft {
+		d.data = append(d.data, frame...)
 	} else {
 		p.data = frame
 	}
@@ -84,11 +100,19 @@ func (e *Entity) keep(frame []byte) ref {
 	return ref{pack: p, size: uint32(len(frame)), slot: uint8(len(p.slots) - 1)}
 }
 
-func (b *Broker) newPack(owner *Entity) *pack {
+func (b *Broker) newDraft(owner *Entity) *draft {
 	b.lastPack++
-	p := &pack{id: b.lastPack, owner: owner}
-	b.group.fresh = append(b.group.fresh, p)
-	return p
+	d := b.drafts.get()
+	d.pack, d.owner = &pack{id: b.lastPack, draft: d}, owner
+	b.group.drafts = append(b.group.drafts, d)
+	return d
+}
+
+// expectRead makes sure that r's bytes stay in memory, if they are new.
+func (r ref) expectRead() {
+	if r.pack != nil && r.pack.draft != nil {
+		r.pack.draft.hot = true
+	}
 }
 
 // retain counts a reference from e, and charges for the bytes at the first.
@@ -117,7 +141,7 @@ func (e *Entity) release(r ref) {
 	e.charge(-int64(r.size))
 	switch {
 	case p.id == 0:
-	case p.live == 0 && p.owner == nil:
+	case p.live == 0 && p.draft == nil:
 		b.group.dead = append(b.group.dead, p)
 	default:
 		b.watchSparse(p)
@@ -129,15 +153,14 @@ func (b *Broker) sealPacks(g *group) {
 	for _, p := range g.dead {
 		g.batch.Delete(g.cut(b.keys.numbered(g.arena, areaPacks, p.id)))
 	}
-	for _, p := range g.fresh {
-		if p.owner.openPack == p {
-			p.owner.openPack, p.owner.packHint = nil, len(p.data)
-		}
-		p.owner = nil
+	for _, d := range g.drafts {
+		p := d.pack
+		p.draft, p.slots, d.owner.draft = nil, slices.Clone(p.slots), nil
+		d.hot = d.hot || d.owner.charged < b.config.Limits.CacheBytes/2
 		if p.live == 0 {
 			g.dead = append(g.dead, p) // taken as soon as sent, so never written
 		} else {
-			g.batch.Put(g.cut(b.keys.numbered(g.arena, areaPacks, p.id)), p.data)
+			g.batch.Put(g.cut(b.keys.numbered(g.arena, areaPacks, p.id)), d.bytes())
 		}
 	}
 	g.shrinks = slices.DeleteFunc(g.shrinks, func(s shrink) bool { return s.pack.live == 0 })
@@ -178,7 +201,7 @@ func (b *Broker) shrinkSparse() {
 	g := b.group
 	for b.sparse.len() > 0 && b.sparse.first().due <= b.now && len(g.shrinks) < maxShrinks {
 		p := b.sparse.pop().pack
-		if p.sparse = false; p.live == 0 || p.owner != nil {
+		if p.sparse = false; p.live == 0 || p.draft != nil {
 			continue
 		}
 		order := shrink{pack: p}

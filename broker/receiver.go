@@ -273,7 +273,7 @@ func (r *Receiver) take(e *entry) {
 	r.handout.take(e)
 }
 
-// deliver runs in the committer.
+// deliver runs in the notifier.
 func (r *Receiver) deliver(h *handout, deliveries []Delivery) {
 	taken := true
 	if r.forwards {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 )
@@ -9,13 +10,8 @@ import (
 // always join at the end and leave near the start, and then cost a constant
 // time, which in a tree they would not. The zero run is empty.
 type run struct {
-	chunks [][]numbered // none is empty
+	chunks [][]*entry // none is empty
 	length int
-}
-
-type numbered struct {
-	sequence int64
-	entry    *entry
 }
 
 const chunkLength = 256
@@ -27,7 +23,7 @@ func (r *run) first() *entry {
 	if r.length == 0 {
 		return nil
 	}
-	return r.chunks[0][0].entry
+	return r.chunks[0][0]
 }
 
 // seek returns the place of the first entry whose number is at least sequence.
@@ -47,42 +43,41 @@ func (r *run) seek(sequence int64) (chunk, index int) {
 	if chunk == len(r.chunks) || r.chunks[chunk][0].sequence >= sequence {
 		return chunk, 0
 	}
-	index, _ = slices.BinarySearchFunc(r.chunks[chunk], sequence, func(n numbered, s int64) int { return int(min(max(n.sequence-s, -1), 1)) })
+	index, _ = slices.BinarySearchFunc(r.chunks[chunk], sequence, func(e *entry, s int64) int { return cmp.Compare(e.sequence, s) })
 	return chunk, index
 }
 
 func (r *run) get(sequence int64) *entry {
 	if c, i := r.seek(sequence); c < len(r.chunks) && r.chunks[c][i].sequence == sequence {
-		return r.chunks[c][i].entry
+		return r.chunks[c][i]
 	}
 	return nil
 }
 
 func (r *run) add(e *entry) {
-	item := numbered{e.sequence, e}
 	r.length++
 	last := len(r.chunks) - 1
 	switch {
 	case last < 0:
-		r.chunks = append(r.chunks, []numbered{item})
+		r.chunks = append(r.chunks, []*entry{e})
 	case r.chunks[last][len(r.chunks[last])-1].sequence > e.sequence:
 		c, i := r.seek(e.sequence)
-		chunk := slices.Insert(r.chunks[c], i, item)
+		chunk := slices.Insert(r.chunks[c], i, e)
 		if r.chunks[c] = chunk; len(chunk) >= 2*chunkLength {
 			r.chunks[c] = slices.Clone(chunk[:chunkLength])
 			r.chunks = slices.Insert(r.chunks, c+1, slices.Clone(chunk[chunkLength:]))
 		}
 	case len(r.chunks[last]) >= chunkLength:
-		r.chunks = append(r.chunks, append(make([]numbered, 0, chunkLength), item))
+		r.chunks = append(r.chunks, append(make([]*entry, 0, chunkLength), e))
 	default:
-		r.chunks[last] = append(r.chunks[last], item)
+		r.chunks[last] = append(r.chunks[last], e)
 	}
 }
 
 // remove takes e out, if it is there.
 func (r *run) remove(e *entry) {
 	c, i := r.seek(e.sequence)
-	if c == len(r.chunks) || r.chunks[c][i].entry != e {
+	if c == len(r.chunks) || r.chunks[c][i] != e {
 		return
 	}
 	r.length--
@@ -93,7 +88,7 @@ func (r *run) remove(e *entry) {
 	case len(chunk) == 1:
 		r.chunks = slices.Delete(r.chunks, c, c+1)
 	case i == 0:
-		chunk[0], r.chunks[c] = numbered{}, chunk[1:]
+		chunk[0], r.chunks[c] = nil, chunk[1:]
 	default:
 		r.chunks[c] = slices.Delete(chunk, i, i+1)
 	}
@@ -108,8 +103,8 @@ func (r *run) remove(e *entry) {
 func (r *run) from(sequence int64) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for c, i := r.seek(sequence); c < len(r.chunks); c, i = c+1, 0 {
-			for _, n := range r.chunks[c][i:] {
-				if !yield(n.entry) {
+			for _, e := range r.chunks[c][i:] {
+				if !yield(e) {
 					return
 				}
 			}

@@ -36,7 +36,7 @@ const (
 	// garbageRatio is the share of dead values above which their files are rewritten.
 	garbageRatio = 0.3
 	// Pebble charges its memtables to the cache. Both fill only under load.
-	cacheBytes = 64 << 20
+	cacheBytes = 56 << 20
 )
 
 // Open opens the store in the folder dir, and creates it if need be.
