@@ -98,7 +98,7 @@ func (r *receiver) run(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil && r.follow:
 			return nil
-		case r.follow && fault.Retryable(err):
+		case r.follow && (fault.Retryable(err) || errors.Is(err, fault.LockLost) || errors.Is(err, fault.SessionLockLost)):
 			r.logger().Warn("cannot receive; trying again", "error", err)
 			pause(ctx, time.Second)
 		case err != nil:

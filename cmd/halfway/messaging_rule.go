@@ -21,14 +21,14 @@ import (
 // ruleFlags describe a rule on the command line.
 type ruleFlags struct {
 	filter, action *string
-	correlation    schema.Properties
+	correlation    *schema.Correlation
 	matchNone      bool
 }
 
 func (f *ruleFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.Var(optionalText{&f.filter}, "filter", "take the messages for which this `SQL` is true, as in \"colour = 'red' AND size > 3\"")
-	flags.Var(propertyFlag{&f.correlation}, "match", "take the messages with this property, or sys.Label and the like (repeatable)")
+	flags.Func("match", "take the messages with this `NAME=VALUE`, where NAME may be sys.Label and the like (repeatable)", f.addMatch)
 	flags.BoolVar(&f.matchNone, "match-none", false, "take no message")
 	flags.Var(optionalText{&f.action}, "action", "change the messages taken with this `SQL`, as in \"SET rush = TRUE; REMOVE note\"")
 	command.MarkFlagsMutuallyExclusive("filter", "match", "match-none")
@@ -39,30 +39,29 @@ func (f *ruleFlags) hasFilter() bool { return f.filter != nil || f.correlation !
 func (f *ruleFlags) given() bool { return f.hasFilter() || f.action != nil }
 
 func (f *ruleFlags) named(name string) schema.Rule {
-	rule := schema.Rule{Name: name, Filter: f.filter, MatchNone: f.matchNone}
+	rule := schema.Rule{Name: name, Filter: f.filter, Correlation: f.correlation, MatchNone: f.matchNone}
 	if f.action != nil && *f.action != "" {
 		rule.Action = f.action
-	}
-	if f.correlation != nil {
-		rule.Correlation = &schema.Correlation{}
-	}
-	for _, p := range f.correlation {
-		if field := systemField(&rule.Correlation.Correlation, p.Name); field != nil {
-			*field = p.Value.String()
-		} else {
-			rule.Correlation.Properties = append(rule.Correlation.Properties, p)
-		}
 	}
 	return rule
 }
 
-func systemField(c *filter.Correlation, name string) *string {
-	for _, field := range c.Fields() {
-		if strings.EqualFold(name, "sys."+field.Name) {
-			return field.Value
+func (f *ruleFlags) addMatch(text string) error {
+	if f.correlation == nil {
+		f.correlation = &schema.Correlation{}
+	}
+	name, value, _ := strings.Cut(text, "=")
+	if !strings.HasPrefix(strings.ToLower(name), "sys.") {
+		return propertyFlag{&f.correlation.Properties}.Set(text)
+	}
+	var known []string
+	for _, field := range f.correlation.Fields() {
+		if known = append(known, "sys."+field.Name); strings.EqualFold(name, "sys."+field.Name) && value != "" {
+			*field.Value = value
+			return nil
 		}
 	}
-	return nil
+	return fmt.Errorf("give a value that is not empty to one of %s", strings.Join(known, ", "))
 }
 
 func describeRule(rule schema.Rule, beforeAction string) string {

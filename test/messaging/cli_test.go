@@ -165,6 +165,8 @@ func TestTopicsRulesAndForwarding(t *testing.T) {
 	contains(t, u.Run("receive", "t/subscriptions/big", "--json"), `"size":10`, `"RuleName":"$Default"`)
 	contains(t, u.Run("peek", "t/subscriptions/big", "--dead-letter", "--json"), `"two"`, "FilterException")
 
+	u.fails(2, "sys.Label", "rule", "try", "--match", "sys.Subject=x")
+	contains(t, u.Run("rule", "try", "--match", "sys.CorrelationId=1.50", "--correlation-id", "1.50"), "true")
 	u.Run("rule", "delete", "t", "each", "red")
 	u.fails(1, "red", "rule", "show", "t", "each", "red")
 	u.fails(2, "--yes", "topic", "delete", "t")

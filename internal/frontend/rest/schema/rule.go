@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"time"
 
 	"example.com/halfway/broker/filter"
@@ -24,6 +26,14 @@ type Rule struct {
 type Correlation struct {
 	filter.Correlation
 	Properties Properties `json:"properties,omitempty"`
+}
+
+// UnmarshalJSON refuses unknown names, since a misspelt field would widen the filter.
+func (c *Correlation) UnmarshalJSON(data []byte) error {
+	type plain Correlation
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode((*plain)(c))
 }
 
 // RuleOf returns the JSON form of a rule.

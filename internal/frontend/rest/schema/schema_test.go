@@ -125,6 +125,7 @@ func TestBadManifestsSayWhere(t *testing.T) {
 		`{"queues": []}`:        "neither",
 		`{"entities": [{}, {"path": "q", "maxDelivery": 1}]}`: `entity 2, "q": json: unknown field "maxDelivery"`,
 		`{"entities": [{"path": "q", "lock": "30"}]}`:         "not a duration",
+		strings.Replace(emulatorFile, "Label", "Subject", 1):  `unknown field "Subject"`,
 		strings.Replace(emulatorFile, "PT20S", "20", 1):       `queue "jobs": LockDuration`,
 	} {
 		if _, err := ReadManifest(strings.NewReader(file)); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), want) {
