@@ -166,6 +166,8 @@ func (b *Broker) install(id uint64, d definition, topic *Entity) *Entity {
 		e.routes, e.subscriptions = &routing{}, map[uint64]*Entity{}
 	case Subscription:
 		e.rules, topic.subscriptions[id] = map[string]namedRule{}, e
+	case Hub:
+		e.hub = newEventHub(e)
 	default:
 	}
 	b.entities[e.path.Key()] = e
@@ -190,6 +192,9 @@ func (e *Entity) countInTree(change int) {
 func (e *Entity) start() {
 	for part := range e.sources {
 		e.sources[part].reconfigure()
+	}
+	if e.hub != nil {
+		e.hub.start()
 	}
 	e.wakeSenders()
 	e.arm(e.nextDeadline())
@@ -270,6 +275,9 @@ func (e *Entity) drop() {
 	}
 	e.charge(-int64(e.duplicates.order.len()) * duplicateCost)
 	e.duplicates, e.deadlines = duplicates{}, nil
+	if e.hub != nil {
+		e.hub.drop()
+	}
 	if e.topic != nil {
 		delete(e.topic.subscriptions, e.id)
 	}
@@ -286,6 +294,9 @@ func (e *Entity) end(err error) {
 	for part := range e.sources {
 		e.sources[part].evict(err)
 		e.sources[part].stopForwarding()
+	}
+	if e.hub != nil {
+		e.hub.end(err)
 	}
 	e.wakeSenders()
 	if e.timer != nil {

@@ -1,4 +1,4 @@
-// Package broker keeps one namespace's queues, topics and message buffers, with
+// Package broker keeps one namespace's queues, topics, buffers and hubs, with
 // the semantics of Azure Service Bus. It knows no protocol, no storage engine
 // and no keys: front ends translate and authorise.
 //
@@ -37,6 +37,7 @@
 //	'i' entity 'm' page         up to 32 entries: each a message's state, and where its bytes are
 //	'i' entity 's' session      a session's state: when it was set, and where its bytes are
 //	'i' entity 'u' time digest  a message id, for duplicate detection
+//	'l' entity                  a hub's events: see [EventHub]
 //	'p' pack                    bytes of messages
 //
 // Opening reads everything but the packs. A pack holds up to 64 messages that

@@ -12,15 +12,16 @@ import (
 	"example.com/halfway/internal/names"
 )
 
-// Entity is a queue, topic, subscription or buffer. Once it is deleted its
+// Entity is a queue, topic, subscription, buffer or hub. Once it is deleted its
 // methods return fault.NotFound, even if another is created at its path.
 type Entity struct {
-	b        *Broker // fixed, as are the next five
+	b        *Broker // fixed, as are the next six
 	id       uint64
 	path     names.Path
 	kind     Kind
 	topic    *Entity  // of a subscription
 	routes   *routing // of a topic
+	hub      *EventHub
 	settings atomic.Pointer[Settings]
 
 	// The rest is guarded by Broker.mu.
@@ -146,6 +147,7 @@ type Info struct {
 	Settings Settings   `json:"settings"`
 	Counts   Counts     `json:"counts"`
 	Counters Counters   `json:"counters"`
+	Hub      *HubInfo   `json:"hub,omitempty"`
 	// AccessedAt is zero until the first send or read. A restart may set it back
 	// by a minute.
 	CreatedAt  time.Time `json:"createdAt"`
@@ -217,8 +219,12 @@ func (e *Entity) info() Info {
 	if e.kind == Topic {
 		counts.Bytes, counts.SQLFilters, counts.CorrelationFilters = e.charged, e.routes.sql, e.routes.correlation
 	}
+	var hub *HubInfo
+	if e.hub != nil {
+		hub = e.hub.describe(&counts)
+	}
 	return Info{
-		Path: e.path, Kind: e.kind, Settings: e.Settings(), Counts: counts, Counters: e.counters,
+		Path: e.path, Kind: e.kind, Settings: e.Settings(), Counts: counts, Counters: e.counters, Hub: hub,
 		CreatedAt: timeOf(e.createdAt), UpdatedAt: timeOf(e.updatedAt), AccessedAt: timeOf(e.accessedAt),
 	}
 }

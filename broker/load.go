@@ -108,6 +108,8 @@ func (l *loader) record(id uint64, key, value *fields) error {
 	case record == recordCounter:
 		e.lastSequence, e.accessedAt = value.int(), value.int()
 		e.savedAccess = e.accessedAt
+	case e.hub != nil:
+		return e.hub.load(record, key, value)
 	case record == recordSession && e.Source(Main).RequiresSession():
 		x := e.Source(Main).session(string(key.data))
 		x.stateAt, x.state = value.int(), l.ref(value, &pageCursor{})

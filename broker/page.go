@@ -67,6 +67,9 @@ func (e *Entity) writeRecords(g *group) {
 		key := g.cut(keys.record(g.arena, e.id, recordCounter))
 		g.batch.Put(key, g.cut(appendInt(appendInt(g.arena, e.lastSequence), e.accessedAt)))
 	}
+	if e.hub != nil {
+		e.hub.write(g)
+	}
 	slices.Sort(pages)
 	for _, page := range slices.Compact(pages) {
 		key := g.cut(appendInt(keys.record(g.arena, e.id, recordPage), page))

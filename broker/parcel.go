@@ -73,6 +73,9 @@ func (p *pool[T]) put(item *T) { p.items.Put(item) }
 
 // pack makes a parcel, which the caller must free.
 func (e *Entity) pack(messages []*message.Message) (*parcel, error) {
+	if e.kind == Hub {
+		return nil, errIsHub(e)
+	}
 	p := e.newParcel()
 	for _, m := range messages {
 		if err := p.add(m); err != nil {

@@ -55,7 +55,7 @@ func runRig(t *testing.T, s store.Store, test func(r *rig)) {
 func (r *rig) checkBooks() {
 	synctest.Wait()
 	sizes := func() (sizes []string) {
-		for _, info := range must(r.b.Entities(Queue, Topic, Subscription)) {
+		for _, info := range must(r.b.Entities(Queue, Topic, Subscription, Hub)) {
 			sizes = append(sizes, fmt.Sprint(info.Path, info.Settings, info.Counts.Total(), info.Counts.Bytes, info.Counts.SQLFilters))
 		}
 		return append(sizes, fmt.Sprint(r.b.Usage().StorageBytes))
@@ -63,7 +63,7 @@ func (r *rig) checkBooks() {
 	before := sizes()
 	r.restart()
 	r.equal("sizes after a restart", sizes(), before)
-	for _, info := range must(r.b.Entities(Queue, Topic, Buffer)) {
+	for _, info := range must(r.b.Entities(Queue, Topic, Buffer, Hub)) {
 		r.ok(must(r.b.Entity(info.Path)).Delete(r.ctx))
 	}
 	synctest.Wait()

@@ -18,6 +18,7 @@ const (
 	Topic        Kind = "topic"
 	Subscription Kind = "subscription"
 	Buffer       Kind = "buffer"
+	Hub          Kind = "hub"
 )
 
 // Status says which directions of an entity are open. A subscription that is
@@ -104,6 +105,11 @@ type Settings struct {
 	// Capacity is the number of messages that a buffer holds: up to 10,000; 10.
 	Capacity int `json:"capacity,omitempty"`
 
+	// For hubs, which have no other setting but Status, Metadata and MaxMessageBytes (1 MiB).
+	Partitions  int           `json:"partitions,omitempty"`  // fixed at creation: up to 32; 4
+	Retention   time.Duration `json:"retention,omitempty"`   // at least 1 s; 7 days
+	RetainBytes int64         `json:"retainBytes,omitempty"` // at least 1 MiB; unlimited
+
 	// Azure's switches, which only read back, except that duplicates in a
 	// partitioned entity must also have the same partition key.
 	Partitioned         bool `json:"partitioned,omitempty"` // fixed at creation
@@ -146,6 +152,8 @@ func (s Settings) Resolve(kind Kind) (Settings, error) {
 	case Buffer:
 		r.Capacity = within(&problem, "capacity", cmp.Or(s.Capacity, 10), 1, 10_000)
 		r.AutoDelete = within(&problem, "lifetime", cmp.Or(s.AutoDelete, 5*time.Minute), time.Minute, 10*time.Minute)
+	case Hub:
+		r = s.resolveHub(&problem)
 	default:
 		return r, fault.New(fault.Invalid, "%.40q is not a kind of entity", kind)
 	}
@@ -193,6 +201,8 @@ func (s *Settings) checkChange(kind Kind, next *Settings) error {
 		return changed("RequiresSession")
 	case s.Partitioned != next.Partitioned:
 		return fault.New(fault.Invalid, "Partitioning cannot be changed for %s. %s", title, remedy)
+	case s.Partitions != next.Partitions:
+		return fault.New(fault.Invalid, "a hub's partitions are fixed, so that each key stays in its own. %s", remedy)
 	case s.DetectDuplicates != next.DetectDuplicates:
 		return changed("RequiresDuplicateDetection")
 	}

@@ -55,6 +55,8 @@ func (s *Source) checkReceive(inSession bool) error {
 	switch {
 	case e.kind == Topic:
 		return fault.New(fault.NotAllowed, "%s is a topic; receive from one of its subscriptions", e.path)
+	case e.kind == Hub:
+		return errIsHub(e)
 	case !e.settings.Load().Status.takesReceives():
 		return fault.New(fault.Disabled, "%s %s is disabled for receiving; set its status to Active", e.kind, e.path)
 	case !s.target().IsZero():
