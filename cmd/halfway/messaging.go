@@ -21,6 +21,7 @@ func messagingCommands(a *app) []*cobra.Command {
 		entityCommand(a, schema.Topic, "Manage topics, which copy messages to their subscriptions"),
 		entityCommand(a, schema.Subscription, "Manage a topic's subscriptions"),
 		ruleCommand(a),
+		hubCommand(a),
 		entityCommand(a, schema.Buffer, "Manage message buffers: small queues in memory that lapse when not polled"),
 		sendCommand(a), receiveCommand(a), peekCommand(a), cancelCommand(a), purgeCommand(a), resubmitCommand(a),
 		applyCommand(a), exportCommand(a),

@@ -141,6 +141,9 @@ func (c entityCommands) show() *cobra.Command {
 			for _, rule := range entity.Rules {
 				fmt.Fprintf(w, "rule %s\t%s\n", printable(rule.Name), describeRule(rule, "; "))
 			}
+			if entity.Hub != nil {
+				showHub(w, entity.Hub)
+			}
 		})
 	})
 }

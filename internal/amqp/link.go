@@ -60,6 +60,8 @@ type Terms struct {
 	MaxMessageSize int
 	// Filter is the filter set in force and Properties the link's: maps, or null.
 	Filter, Properties codec.Value
+	// Settled has an outbound link settle deliveries as it sends them, if the peer left that open.
+	Settled bool
 }
 
 // SharesSession reports whether l and other are links of one session.

@@ -40,6 +40,7 @@ type outbound struct {
 	drain    bool       // the peer wants its credit used or given back
 	drained  bool       // and the producer has no more than the backlog
 	starved  bool       // the link is in Conn.starved
+	settles  bool       // deliveries go settled
 	unsent   []Tag
 }
 
@@ -50,7 +51,7 @@ func (l *Link) Produce(terms Terms, producer Producer) {
 	c.mu.Lock()
 	defer c.unlock()
 	if l.accept(&terms) {
-		l.producer = producer
+		l.producer, l.settles = producer, l.Presettled || terms.Settled && l.senderMode == senderMixed
 	}
 }
 
@@ -138,7 +139,7 @@ func (l *Link) write(o *outgoing) (done bool) {
 		out.Uint(s.nextDeliveryID - 1)
 		out.Binary(o.tag[:])
 		out.Uint(0)
-		out.Bool(l.Presettled)
+		out.Bool(l.settles)
 		const trailingFields = 6
 		room := s.conn.peerFrameSize - (len(out.Data) - f.start) - trailingFields
 		done = o.size() <= room
@@ -162,7 +163,7 @@ func (l *Link) write(o *outgoing) (done bool) {
 
 func (l *Link) beginDelivery(tag Tag) {
 	s := l.session
-	if !l.Presettled {
+	if !l.settles {
 		if s.unsettled == nil {
 			s.unsettled = map[uint32]Sent{}
 		}

@@ -17,6 +17,7 @@ import (
 
 func (n *Node) wireAMQP(context.Context) error {
 	front := &servicebus.Server{Keys: n.keys, Namespaces: amqpNamespaces{n}, NamespaceOf: n.gate.NamespaceOf, Audit: n.audit}
+	front.Services = []servicebus.Service{n.hubs.amqp}
 	n.port.AMQP = func(conn net.Conn, serverName string) { front.Serve(n.serving, conn, serverName) }
 
 	// The HTTP server does not wait for WebSockets, so each holds this for reading.

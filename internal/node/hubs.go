@@ -1,7 +1,71 @@
 package node
 
-import "context"
+import (
+	"context"
+	"strconv"
 
-type hubsPart struct{}
+	"github.com/prometheus/client_golang/prometheus"
 
-func (n *Node) wireHubs(context.Context) error { return nil }
+	"example.com/halfway/broker"
+	"example.com/halfway/internal/frontend/eventhubs"
+)
+
+type hubsPart struct{ amqp eventhubs.Service }
+
+func (n *Node) wireHubs(context.Context) error {
+	n.hubs.amqp = eventhubs.Service{Tree: n.tree}
+	return n.metrics.Register(newHubMetrics(n.messaging.brokers))
+}
+
+// hubCounts gives the registry a hub's live figures.
+func hubCounts(info broker.Info) map[string]int64 {
+	counts := map[string]int64{"partitions": int64(len(info.Hub.Partitions)), "events": int64(info.Counts.Active), "bytes": info.Counts.Bytes}
+	for _, group := range info.Hub.Groups {
+		counts["lag/"+group.Name] = group.Lag()
+	}
+	return counts
+}
+
+// hubMetrics adds to entityMetrics what only hubs have.
+type hubMetrics struct {
+	brokers                 *brokers
+	events, bytes, end, lag *prometheus.Desc
+}
+
+func newHubMetrics(b *brokers) *hubMetrics {
+	describe := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc("halfway_hub_"+name, help, append([]string{"namespace", "path", "partition"}, labels...), nil)
+	}
+	return &hubMetrics{
+		brokers: b,
+		events:  describe("events", "Events that a partition retains."),
+		bytes:   describe("bytes", "The size of those events."),
+		end:     describe("appended_events_total", "Events that a partition has taken since the hub was created."),
+		lag:     describe("lag_events", "Events in a partition that a consumer group has yet to deal with.", "group"),
+	}
+}
+
+func (m *hubMetrics) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{m.events, m.bytes, m.end, m.lag} {
+		descriptions <- d
+	}
+}
+
+func (m *hubMetrics) Collect(metrics chan<- prometheus.Metric) {
+	for namespace, b := range m.brokers.each {
+		hubs, _ := b.Entities(broker.Hub) // a broker that has stopped has none
+		for _, hub := range hubs {
+			for i, partition := range hub.Hub.Partitions {
+				emit := func(d *prometheus.Desc, kind prometheus.ValueType, value int64, labels ...string) {
+					metrics <- prometheus.MustNewConstMetric(d, kind, float64(value), append([]string{namespace, hub.Path.String(), strconv.Itoa(i)}, labels...)...)
+				}
+				emit(m.events, prometheus.GaugeValue, partition.Events())
+				emit(m.bytes, prometheus.GaugeValue, partition.Bytes)
+				emit(m.end, prometheus.CounterValue, partition.Last.Sequence+1)
+				for _, group := range hub.Hub.Groups {
+					emit(m.lag, prometheus.GaugeValue, group.Lags[i], group.Name)
+				}
+			}
+		}
+	}
+}

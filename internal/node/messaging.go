@@ -71,6 +71,8 @@ func (n *Node) entityCounts(ctx context.Context, namespace string, leaf *registr
 	switch c := info.Counts; {
 	case err != nil:
 		return nil
+	case info.Hub != nil:
+		return hubCounts(info)
 	case info.Kind == broker.Topic:
 		return map[string]int64{"subscriptions": int64(c.Subscriptions), "scheduled": int64(c.Scheduled), "bytes": c.Bytes}
 	default:

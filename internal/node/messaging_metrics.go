@@ -55,7 +55,10 @@ func (m *entityMetrics) collect(metrics chan<- prometheus.Metric, namespace stri
 		emit(m.limit, prometheus.GaugeValue, float64(entity.Settings.MaxBytes))
 	}
 	states := map[string]int{"scheduled": c.Scheduled}
-	if entity.Kind != broker.Topic {
+	if entity.Kind == broker.Hub {
+		clear(states)
+		emit(m.receivers, prometheus.GaugeValue, float64(c.Receivers))
+	} else if entity.Kind != broker.Topic {
 		states["active"], states["locked"], states["deferred"] = c.Active, c.Locked, c.Deferred
 		states["dead_letter"], states["transfer"], states["transfer_dead_letter"] = c.DeadLetters, c.Transfer, c.TransferDeadLetters
 		age := 0.0

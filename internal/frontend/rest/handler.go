@@ -41,16 +41,16 @@ type route struct {
 	pattern []string
 	right   keys.Rights
 	serve   func(*request) error
+	forHubs bool
 }
 
 // routes lists the operations, of which the first that fits is taken.
 func routes() []route {
 	const get, post, put, remove = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete
-	var all []route
+	all := append(hubRoutes(), route{post, []string{"messages"}, keys.Send, (*request).send, true})
 	add := func(right keys.Rights, method, pattern string, serve func(*request) error) {
-		all = append(all, route{method, strings.Split(pattern, "/"), right, serve})
+		all = append(all, route{method, strings.Split(pattern, "/"), right, serve, false})
 	}
-	add(keys.Send, post, "messages", (*request).send)
 	add(keys.Send, remove, "messages/scheduled/*", (*request).cancelScheduled)
 	add(keys.Listen, get, "messages", (*request).peek)
 	add(keys.Listen, post, "messages/purge", (*request).purge)
@@ -193,6 +193,9 @@ func (x *request) run() error {
 	}
 	if x.entity, err = x.broker.Entity(x.path); err != nil {
 		return err
+	}
+	if x.entity.Kind() == broker.Hub && (!x.forHubs || x.part != broker.Main) {
+		return errHubHasNoQueue(x)
 	}
 	x.source = x.entity.Source(x.part)
 	return x.serve(x)

@@ -41,6 +41,10 @@ func (x *request) send() error {
 
 // enqueue answers with the id and the sequence number of the first message.
 func (x *request) enqueue(messages ...*message.Message) error {
+	if x.entity.Kind() == broker.Hub {
+		hub, _ := x.entity.Hub()
+		return hubRequest{x, hub}.appendEvents(messages)
+	}
 	ctx := x.r.Context()
 	if x.entity.Kind() == broker.Buffer {
 		wait, err := x.timeout()

@@ -24,7 +24,7 @@ func (m *operation) schedule() error {
 	if len(payloads) > convert.MaxBatch {
 		return fault.New(fault.TooLarge, "%d messages cannot be scheduled at once; send at most %d", len(payloads), convert.MaxBatch)
 	}
-	return withDecoder(func(d *convert.Decoder) error {
+	return WithDecoder(func(d *convert.Decoder) error {
 		var all []*message.Message
 		for _, payload := range payloads {
 			one, err := d.Decode(0, payload)

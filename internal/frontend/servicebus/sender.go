@@ -18,8 +18,8 @@ const maxBatchBytes = 1 << 20
 
 var decoders = sync.Pool{New: func() any { return new(convert.Decoder) }}
 
-// withDecoder lends use a decoder, so that an idle link keeps none.
-func withDecoder(use func(*convert.Decoder) error) error {
+// WithDecoder lends use a decoder, so that an idle link keeps none.
+func WithDecoder(use func(*convert.Decoder) error) error {
 	d := decoders.Get().(*convert.Decoder)
 	defer decoders.Put(d)
 	defer d.Reset()
@@ -86,7 +86,7 @@ func (s *sender) take(t *amqp.Transfer) {
 
 // send adds a transfer to x, or without one sends it and has it settled.
 func (s *sender) send(t *amqp.Transfer, x *transaction) error {
-	return withDecoder(func(d *convert.Decoder) error {
+	return WithDecoder(func(d *convert.Decoder) error {
 		messages, err := d.Decode(t.Format, t.Payload)
 		if err != nil {
 			return err

@@ -31,6 +31,7 @@ func settingsOf(kind schema.Kind, b broker.Settings) schema.Settings {
 		ForwardTo: target(b.ForwardTo), ForwardDeadLettersTo: target(b.ForwardDeadLettersTo),
 		AutoDelete: limit(b.AutoDelete), Status: &status, Metadata: &b.Metadata, CopyPerRule: &b.CopyPerRule,
 		Temporary: &b.Transient, Capacity: &b.Capacity, Lifetime: limit(b.AutoDelete),
+		Partitions: &b.Partitions, Retention: limit(b.Retention), RetentionSize: new(cmp.Or(schema.Size(b.RetainBytes), schema.Unlimited)),
 		Partitioned: &b.Partitioned, BatchedOperations: new(!b.NoBatchedOperations), SupportOrdering: &b.SupportOrdering, Express: &b.Express,
 	}
 	for _, field := range s.Fields() {
@@ -63,6 +64,9 @@ func withSettings(kind schema.Kind, b broker.Settings, s schema.Settings) (broke
 	set(&b.Transient, s.Temporary, same)
 	set(&b.Capacity, s.Capacity, same)
 	set(&b.AutoDelete, s.Lifetime, finite)
+	set(&b.Partitions, s.Partitions, same)
+	set(&b.Retention, s.Retention, finite)
+	set(&b.RetainBytes, s.RetentionSize, func(size schema.Size) int64 { return int64(size % schema.Unlimited) })
 	set(&b.Partitioned, s.Partitioned, same)
 	set(&b.NoBatchedOperations, s.BatchedOperations, not)
 	set(&b.SupportOrdering, s.SupportOrdering, same)
@@ -126,7 +130,7 @@ func entityOf(info broker.Info) schema.Entity {
 	kind, c := schema.Kind(info.Kind), info.Counts
 	return schema.Entity{
 		Definition: schema.Definition{Kind: kind, Path: info.Path.String(), Settings: settingsOf(kind, info.Settings)},
-		Created:    info.CreatedAt, Updated: info.UpdatedAt, Accessed: info.AccessedAt,
+		Created:    info.CreatedAt, Updated: info.UpdatedAt, Accessed: info.AccessedAt, Hub: HubStateOf(info.Hub),
 		Counts: schema.Counts{
 			Active: int64(c.Active), Locked: int64(c.Locked), Deferred: int64(c.Deferred), Scheduled: int64(c.Scheduled),
 			DeadLetters: int64(c.DeadLetters), Transfer: int64(c.Transfer), TransferDeadLetters: int64(c.TransferDeadLetters), Bytes: c.Bytes,

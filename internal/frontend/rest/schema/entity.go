@@ -17,11 +17,12 @@ const (
 	Queue             = wire.KindQueue
 	Topic             = wire.KindTopic
 	Buffer            = wire.KindBuffer
+	Hub               = wire.KindHub
 	Subscription Kind = "subscription"
 )
 
 // Kinds lists every kind of entity.
-func Kinds() []Kind { return []Kind{Queue, Topic, Subscription, Buffer} }
+func Kinds() []Kind { return []Kind{Queue, Topic, Subscription, Buffer, Hub} }
 
 // Addresses of the JSON API. The first two are followed by an entity's path.
 const (
@@ -49,6 +50,7 @@ type Entity struct {
 	Updated  time.Time `json:"updated"`
 	Accessed time.Time `json:"accessed,omitzero"`
 	Counts   Counts    `json:"counts"`
+	Hub      *HubState `json:"hub,omitempty"`
 }
 
 // Counts are an entity's live figures.
@@ -87,6 +89,8 @@ func (c Counts) Figures(kind Kind) []Figure {
 	switch kind {
 	case Topic:
 		return []Figure{{"subscriptions", c.Subscriptions}, {"scheduled", c.Scheduled}, {"bytes", c.Bytes}}
+	case Hub:
+		return []Figure{{"events", c.Active}, {"readers", c.Receivers}, {"bytes", c.Bytes}}
 	case Buffer:
 		return []Figure{{"active", c.Active}, {"locked", c.Locked}, {"bytes", c.Bytes}}
 	default:

@@ -25,16 +25,19 @@ type Settings struct {
 	DetectDuplicates       *bool     `json:"detectDuplicates,omitempty" flag:"detect-duplicates" atom:"RequiresDuplicateDetection" for:"queue topic" fixed:"yes" help:"drop a message whose id was seen within the duplicate window"`
 	DuplicateWindow        *Duration `json:"duplicateWindow,omitempty" flag:"duplicate-window" atom:"DuplicateDetectionHistoryTimeWindow" for:"queue topic" help:"how long a message's id is remembered"`
 	MaxSize                *Size     `json:"maxSize,omitempty" flag:"max-size" atom:"MaxSizeInMegabytes" for:"queue topic" help:"the most that all messages may take"`
-	MaxMessageSize         *Size     `json:"maxMessageSize,omitempty" flag:"max-message-size" atom:"MaxMessageSizeInKilobytes" for:"queue topic buffer" help:"the largest message, up to 100MiB"`
+	MaxMessageSize         *Size     `json:"maxMessageSize,omitempty" flag:"max-message-size" atom:"MaxMessageSizeInKilobytes" for:"queue topic buffer hub" help:"the largest message, up to 100MiB"`
 	ForwardTo              *string   `json:"forwardTo,omitempty" flag:"forward-to" atom:"ForwardTo" for:"queue subscription" help:"the queue or topic that gets every message"`
 	ForwardDeadLettersTo   *string   `json:"forwardDeadLettersTo,omitempty" flag:"forward-dead-letters-to" atom:"ForwardDeadLetteredMessagesTo" for:"queue subscription" help:"the queue or topic that gets the dead letters"`
 	AutoDelete             *Duration `json:"autoDelete,omitempty" flag:"auto-delete" atom:"AutoDeleteOnIdle" for:"queue topic subscription" help:"delete it, with its messages, once idle for this long"`
-	Status                 *Status   `json:"status,omitempty" flag:"status" atom:"Status" for:"queue topic subscription" help:"active, disabled, send-disabled or receive-disabled"`
-	Metadata               *string   `json:"metadata,omitempty" flag:"metadata" atom:"UserMetadata" for:"queue topic subscription" help:"a note of your own"`
+	Status                 *Status   `json:"status,omitempty" flag:"status" atom:"Status" for:"queue topic subscription hub" help:"active, disabled, send-disabled or receive-disabled"`
+	Metadata               *string   `json:"metadata,omitempty" flag:"metadata" atom:"UserMetadata" for:"queue topic subscription hub" help:"a note of your own"`
 	CopyPerRule            *bool     `json:"copyPerRule,omitempty" flag:"copy-per-rule" for:"topic subscription" help:"make every matching rule yield a message, even one with no action"`
 	Temporary              *bool     `json:"temporary,omitempty" flag:"temporary" for:"subscription" fixed:"yes" help:"delete it when its last receiver has gone"`
 	Capacity               *int      `json:"capacity,omitempty" flag:"capacity" atom:"MaxMessageCount" for:"buffer" help:"the most messages that it holds"`
 	Lifetime               *Duration `json:"lifetime,omitempty" flag:"lifetime" atom:"ExpiresAfter" for:"buffer" help:"how long it lasts after the last poll, from 1m to 10m"`
+	Partitions             *int      `json:"partitions,omitempty" flag:"partitions" atom:"PartitionCount" for:"hub" fixed:"yes" help:"how many ordered logs it has, up to 32"`
+	Retention              *Duration `json:"retention,omitempty" flag:"retention" for:"hub" help:"how long an event is kept"`
+	RetentionSize          *Size     `json:"retentionSize,omitempty" flag:"retention-size" for:"hub" help:"the size beyond which the oldest events go early"`
 
 	// Azure's clients set these and expect them back.
 	Partitioned       *bool `json:"partitioned,omitempty" atom:"EnablePartitioning" for:"queue topic" fixed:"yes"`

@@ -18,10 +18,17 @@ const (
 	MiB Size = 1 << 20
 )
 
+// Unlimited is the greatest Size, and is written as that word.
+const Unlimited Size = math.MaxInt64
+
 const sizePrefixes = "KMGT"
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Size) UnmarshalText(data []byte) error {
+	if strings.EqualFold(strings.TrimSpace(string(data)), Unlimited.String()) {
+		*s = Unlimited
+		return nil
+	}
 	text := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(string(data))), "B"), "I")
 	shift := 0
 	if i := strings.IndexAny(text, sizePrefixes); i >= 0 && i == len(text)-1 {
@@ -44,6 +51,9 @@ func (s *Size) UnmarshalJSON(data []byte) error {
 func (s Size) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 func (s Size) String() string {
+	if s == Unlimited {
+		return "unlimited"
+	}
 	unit := "B"
 	for _, prefix := range sizePrefixes {
 		if s == 0 || s%KiB != 0 {
