@@ -86,7 +86,7 @@ type Broker struct {
 	pending    int64       // bytes that are staged or being committed
 	planned    int64       // bytes in open transactions
 	loading    int64       // bytes in handouts that are not yet delivered
-	stirred    []*lane     // to dispatch when the operation in progress ends
+	stirred    fifo[*lane] // to dispatch when the operation in progress ends
 	starved    []*Receiver // to feed after the next commit
 	sparse     fifo[sparsePack]
 	shrinkAt   *time.Timer
@@ -228,11 +228,9 @@ func (b *Broker) enter() error {
 
 // leave hands out whatever the operation has made available, and unlocks.
 func (b *Broker) leave() {
-	for i := 0; i < len(b.stirred); i++ { // dispatching may stir more
-		b.stirred[i].dispatch()
+	for b.stirred.len() > 0 {
+		b.stirred.pop().dispatch()
 	}
-	clear(b.stirred)
-	b.stirred = b.stirred[:0]
 	if !b.group.empty() {
 		b.wake.Signal()
 	}

@@ -30,7 +30,7 @@ type lane struct {
 func (l *lane) stir() {
 	if b := l.source.entity.b; !l.stirred {
 		l.stirred = true
-		b.stirred = append(b.stirred, l)
+		b.stirred.push(l)
 	}
 }
 

@@ -36,6 +36,7 @@ type diskWatch struct {
 	mu         sync.Mutex // guards hasBallast, and orders checks
 	hasBallast bool
 	full       atomic.Bool
+	roomy      atomic.Bool // there is space to reserve ahead of need
 	// free is the space at the last check, and spent is the estimate of how much
 	// of it commits have used since.
 	free, spent atomic.Int64
@@ -100,6 +101,7 @@ func (w *diskWatch) check() {
 	usage, err := w.files.GetDiskUsage(w.dir)
 	if err != nil {
 		w.free.Store(math.MaxInt64) // a file system that cannot tell is taken to have room
+		w.roomy.Store(true)
 		return
 	}
 	free, watermark := usage.AvailBytes, w.minFreeBytes
@@ -118,10 +120,11 @@ func (w *diskWatch) check() {
 		w.log.Info("the disk has room for messages again", "folder", w.dir, "free", free)
 	}
 
+	w.roomy.Store(free > 2*watermark+ballastBytes)
 	switch {
 	case w.hasBallast && free < watermark/2:
 		w.hasBallast, err = false, w.files.Remove(w.ballastPath())
-	case !w.hasBallast && free > 2*watermark+ballastBytes:
+	case !w.hasBallast && w.roomy.Load():
 		w.hasBallast, err = true, w.layBallast()
 	}
 	if err != nil {

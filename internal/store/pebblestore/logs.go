@@ -14,6 +14,7 @@ const keptLogs = memTables + 1
 // back. Each is as large as a memtable, or as the largest batch it ever held.
 type logFiles struct {
 	vfs.FS
+	disk       *diskWatch
 	usualBytes int64
 	// While shedding is set, new logs start empty and reserve no space.
 	shedding atomic.Bool
@@ -45,7 +46,7 @@ type logFile struct {
 }
 
 func (f logFile) Preallocate(offset, length int64) error {
-	if f.files.shedding.Load() {
+	if f.files.shedding.Load() || !f.files.disk.roomy.Load() {
 		return nil
 	}
 	return f.File.Preallocate(offset, length)

@@ -60,7 +60,7 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	disk := watchDisk(files, dir, options.MinFreeBytes, log)
 
 	tuning := tune(cmp.Or(options.MemTableBytes, defaultMemTableBytes))
-	logs := &logFiles{FS: files, usualBytes: int64(tuning.MemTableSize)}
+	logs := &logFiles{FS: files, disk: disk, usualBytes: int64(tuning.MemTableSize)}
 	tuning.FS, tuning.Lock, tuning.Logger = logs, lock, logger{log}
 	db, err := pebble.Open(dir, tuning)
 	if err != nil {

@@ -78,10 +78,12 @@ func (r *reclaimer) note(batch *store.Batch, size int) {
 	r.commits++
 	r.written += size
 	for _, op := range batch.Ops {
-		if op.Kind == store.OpDelete {
+		switch op.Kind {
+		case store.OpDelete:
 			r.deleted.cover(op.Key, op.Key)
-		} else if op.Kind == store.OpDeleteRange {
+		case store.OpDeleteRange:
 			r.deleted.cover(op.Key, store.Bound(op.Value))
+		case store.OpPut:
 		}
 	}
 }
@@ -143,7 +145,7 @@ func (r *reclaimer) reclaim(ctx context.Context, keys span, shed bool) error {
 	if shed {
 		flushes += keptLogs
 	}
-	r.logs.shedding.Store(shed)
+	r.logs.shedding.Store(true) // or these flushes would themselves add to the logs
 	defer r.logs.shedding.Store(false)
 	for range flushes {
 		flushed, err := r.db.AsyncFlush()
