@@ -38,23 +38,6 @@ type Cluster interface {
 	Probe(ctx context.Context, node, registration string) bool
 }
 
-// Alone is the Cluster of a single node.
-type Alone struct{}
-
-// Alive implements Cluster.
-func (Alone) Alive(string) bool { return false }
-
-// Dial implements Cluster.
-func (Alone) Dial(context.Context, string) (net.Conn, error) { return nil, errNodeGone() }
-
-// Deliver implements Cluster.
-func (Alone) Deliver(context.Context, string, string, Offer) error { return errNodeGone() }
-
-// Probe implements Cluster.
-func (Alone) Probe(context.Context, string, string) bool { return false }
-
-func errNodeGone() error { return fault.New(fault.Unavailable, "that node has stopped; try again") }
-
 // Config is what a Service needs.
 type Config struct {
 	Node      string // this node's id

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/backup"
+	"example.com/halfway/internal/cluster"
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/gate"
@@ -45,8 +46,7 @@ func (n *Node) serveBackup(w http.ResponseWriter, r *http.Request, call *gate.Ca
 	lasting.Expires = time.Time{}
 	defer n.keys.Watch(lasting, cancel)()
 
-	sources, release, err := n.backupSources(ctx)
-	defer release()
+	sources, err := n.backupSources(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,29 +65,20 @@ func (n *Node) serveBackup(w http.ResponseWriter, r *http.Request, call *gate.Ca
 }
 
 // backupSources lists the node's store, then each namespace placed in a further one.
-func (n *Node) backupSources(ctx context.Context) (sources []backup.Source, release func(), err error) {
-	further := map[string]store.Store{}
-	release = func() {
-		for _, s := range further {
-			_ = s.Close() // it was only read
-		}
-	}
-	sources = []backup.Source{{Store: n.store}}
+func (n *Node) backupSources(ctx context.Context) ([]backup.Source, error) {
+	sources := []backup.Source{{Store: n.store}}
 	n.directory.Refresh(ctx, nil)
 	for _, namespace := range n.keys.Namespaces() {
 		if namespace.Store == "" {
 			continue
 		}
-		if further[namespace.Store] == nil {
-			s, err := engine.Open(ctx, engine.Config{URL: namespace.Store, Logger: n.log})
-			if err != nil {
-				return nil, release, fmt.Errorf("the database of namespace %s: %w", namespace.Name, err)
-			}
-			further[namespace.Store] = s
+		further, err := n.cluster.stores.get(ctx, namespace.Store)
+		if err != nil {
+			return nil, fmt.Errorf("the database of namespace %s: %w", namespace.Name, err)
 		}
-		sources = append(sources, backup.Source{Store: further[namespace.Store], Prefix: store.MessagePrefix(namespace.Name)})
+		sources = append(sources, backup.Source{Store: further, Prefix: store.MessagePrefix(namespace.Name)})
 	}
-	return sources, release, nil
+	return sources, nil
 }
 
 // backupBody holds back the response's headers until there is something to send.
@@ -133,6 +124,10 @@ func Restore(ctx context.Context, target engine.Config, r io.Reader) (summary ba
 			return err
 		}
 		defer d.Close()
-		return keys.New(d).ClearPlacements(ctx)
+		return errors.Join(keys.New(d).ClearPlacements(ctx), d.Update(ctx, func(tx *directory.Tx) error {
+			cluster.Forget(tx)
+			forgetPlacements(tx)
+			return nil
+		}))
 	})
 }

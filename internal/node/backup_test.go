@@ -30,7 +30,9 @@ func TestAPlacedNamespaceIsBackedUpAndRestoredIntoTheOneStore(t *testing.T) {
 		d, err := directory.Open(ctx, s, false, log)
 		must(err)
 		t.Cleanup(d.Close)
-		return &Node{log: log, store: s, directory: d, keys: keys.New(d)}
+		stores := &furtherStores{main: s, log: log}
+		t.Cleanup(stores.close)
+		return &Node{log: log, store: s, directory: d, keys: keys.New(d), cluster: clusterPart{stores: stores}}
 	}
 
 	further := pgtest.Start(t).NewDatabase()
@@ -43,8 +45,7 @@ func TestAPlacedNamespaceIsBackedUpAndRestoredIntoTheOneStore(t *testing.T) {
 	_, _, err := n.keys.CreateNamespace(ctx, keys.Grant{Credential: "test", Operator: true}, keys.Namespace{Name: "acme", Store: further})
 	must(err)
 
-	sources, release, err := n.backupSources(ctx)
-	defer release()
+	sources, err := n.backupSources(ctx)
 	must(err)
 	var file bytes.Buffer
 	must(backup.Write(ctx, &file, sources...))

@@ -4,30 +4,30 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"example.com/halfway/broker"
+	"example.com/halfway/internal/cluster"
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/keys"
-	"example.com/halfway/internal/names"
-	"example.com/halfway/internal/store"
-	"example.com/halfway/internal/wire"
 	"example.com/halfway/registry"
 )
 
-// tenancyTable lists the namespaces that have used the broker, each with the time
-// of its creation. That tells a namespace from an earlier one of the same name,
-// whose messages it must never see even if a crash kept them from being erased.
-const tenancyTable directory.Table[time.Time] = "tenancy/"
+// tenancyTable lists the namespaces that have used the broker. It outlasts their own
+// records, so that a deleted one's messages are erased even after a crash, and a later
+// one of the same name, told by its time of creation, never sees them.
+const tenancyTable directory.Table[keys.Namespace] = "tenancy/"
 
-const brokerCheckInterval = 5 * time.Second
+const brokerCheckInterval = 2 * time.Second
 
-// brokers holds the broker of each namespace.
+// brokers holds the broker of each namespace that this node owns.
 type brokers struct {
-	store     store.Store
+	stores    *furtherStores
+	cluster   *cluster.Cluster
 	directory *directory.Directory
 	keys      *keys.Keyring
 	tree      *registry.Tree
@@ -89,17 +89,35 @@ func (b *brokers) For(ctx context.Context, namespace string) (*broker.Broker, er
 		return nil, fault.New(fault.Unavailable, "the node is shutting down; try again")
 	}
 	slot.close()
+	leased, err := b.lease(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	if record = b.keys.Namespace(namespace); record == nil {
+		defer func() { _ = b.cluster.Drop(ctx, namespace) }() // if it fails, the lease is only in the way of balancing
+	}
 	if err := b.settleTenancy(b.running, namespace, record); err != nil {
 		return nil, fault.New(fault.Unavailable, "cannot prepare namespace %s: %w", namespace, err)
 	}
 	if record == nil {
 		return nil, fault.New(fault.NotFound, "there is no namespace %.70q; see: halfway namespace list", namespace)
 	}
-	opened, err := b.open(b.running, namespace)
+	opened, err := b.open(b.running, record, leased)
 	if err == nil {
 		slot.current.Store(&openBroker{opened, record.Created})
 	}
 	return opened, err
+}
+
+func (b *brokers) lease(ctx context.Context, namespace string) (held func() bool, err error) {
+	if _, err := b.cluster.Owner(ctx, namespace); err != nil {
+		return nil, err
+	}
+	// A node that has passed a request here may have heard of the lease first.
+	if held, err = b.cluster.Lease(namespace); err != nil && b.directory.Refresh(ctx, nil) {
+		return b.cluster.Lease(namespace)
+	}
+	return held, err
 }
 
 func (s *brokerSlot) close() {
@@ -111,24 +129,32 @@ func (s *brokerSlot) close() {
 // settleTenancy erases what a deleted namespace left, and notes whose the messages are from now on.
 func (b *brokers) settleTenancy(ctx context.Context, namespace string, record *keys.Namespace) error {
 	if owner := tenancyTable.Get(b.directory.State(), namespace); owner != nil {
-		if record != nil && owner.Equal(record.Created) {
+		if record != nil && owner.Created.Equal(record.Created) {
 			return nil
 		}
-		if err := broker.Erase(ctx, b.store, namespace); err != nil {
+		s, err := b.stores.get(ctx, owner.Store)
+		if err == nil {
+			err = broker.Erase(ctx, s, namespace)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return b.directory.Update(ctx, func(tx *directory.Tx) error {
 		if tenancyTable.Delete(tx, namespace); record != nil {
-			tenancyTable.Put(tx, namespace, record.Created)
+			tenancyTable.Put(tx, namespace, *record)
 		}
 		return nil
 	})
 }
 
-func (b *brokers) open(ctx context.Context, namespace string) (*broker.Broker, error) {
-	claims := entityNames{b.tree, b.keys, namespace}
-	opened, err := broker.Open(ctx, broker.Config{Store: b.store, Namespace: namespace, Names: claims, Logger: b.log})
+func (b *brokers) open(ctx context.Context, namespace *keys.Namespace, leased func() bool) (*broker.Broker, error) {
+	s, err := b.stores.get(ctx, namespace.Store)
+	if err != nil {
+		return nil, err
+	}
+	claims := entityNames{b.tree, b.keys, namespace.Name}
+	opened, err := broker.Open(ctx, broker.Config{Store: s, Namespace: namespace.Name, Names: claims, Leased: leased, Logger: b.log})
 	if err != nil {
 		return nil, err
 	}
@@ -143,21 +169,40 @@ func (b *brokers) open(ctx context.Context, namespace string) (*broker.Broker, e
 // forwarding run with no client about, and erases those that were deleted.
 func (b *brokers) openAll(ctx context.Context) {
 	for namespace := range tenancyTable.All(b.directory.State(), "") {
-		if _, err := b.For(ctx, namespace); err != nil && !errors.Is(err, fault.NotFound) && ctx.Err() == nil {
-			b.log.Error("cannot open a namespace's messages", "namespace", namespace, "error", err)
+		if holder := b.cluster.Holder(namespace); holder != "" && holder != b.cluster.Self.ID {
+			b.stop(namespace)
+		} else if _, err := b.For(ctx, namespace); err != nil && !errors.Is(err, fault.NotFound) && ctx.Err() == nil {
+			b.log.Warn("cannot open a namespace's messages yet", "namespace", namespace, "error", err)
 		}
 	}
 }
 
-// maintain repeats openAll until ctx ends.
+// stop closes a namespace's broker, if it is open.
+func (b *brokers) stop(namespace string) {
+	slot := b.slot(namespace)
+	slot.turn <- struct{}{}
+	slot.close()
+	<-slot.turn
+}
+
+func (b *brokers) handOver(ctx context.Context) {
+	if err := b.cluster.HandOver(ctx, b.stop); err != nil {
+		b.log.Warn("cannot hand the namespaces over; the other nodes will take them", "error", err)
+	}
+}
+
+// forgetPlacements is for a restored directory, all of whose messages are beside it.
+func forgetPlacements(tx *directory.Tx) {
+	for name, namespace := range maps.Collect(tenancyTable.All(&tx.State, "")) {
+		tenancyTable.Put(tx, name, keys.Namespace{Name: name, Created: namespace.Created})
+	}
+}
+
+// maintain repeats openAll, and spreads the namespaces over the nodes, until ctx ends.
 func (b *brokers) maintain(ctx context.Context) {
 	changed := make(chan struct{}, 1)
-	defer b.keys.OnNamespaceChange(func(string, *keys.Namespace, *keys.Namespace) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})()
+	defer b.keys.OnNamespaceChange(func(string, *keys.Namespace, *keys.Namespace) { nudge(changed) })()
+	defer b.cluster.OnLease(func() { nudge(changed) })()
 	ticker := time.NewTicker(brokerCheckInterval)
 	defer ticker.Stop()
 	for {
@@ -166,6 +211,9 @@ func (b *brokers) maintain(ctx context.Context) {
 			return
 		case <-changed:
 		case <-ticker.C:
+			if err := b.cluster.Balance(ctx, b.stop); err != nil {
+				b.log.Debug("cannot hand a namespace to a less busy node", "error", err)
+			}
 		}
 		b.openAll(ctx)
 	}
@@ -185,50 +233,6 @@ func (b *brokers) each(yield func(namespace string, open *broker.Broker) bool) {
 func (b *brokers) closeAll() {
 	for key := range b.slots.Range {
 		namespace, _ := key.(string)
-		slot := b.slot(namespace)
-		slot.turn <- struct{}{}
-		slot.close()
-		<-slot.turn
+		b.stop(namespace)
 	}
-}
-
-// entityNames is one namespace's part of the tree, as its broker sees it. An
-// entity's access rules go with its name.
-type entityNames struct {
-	tree      *registry.Tree
-	keys      *keys.Keyring
-	namespace string
-}
-
-func (e entityNames) Claim(ctx context.Context, path names.Path, kind broker.Kind) error {
-	// Once begun it is seen through, or the name could be left without its entity.
-	return e.tree.Claim(context.WithoutCancel(ctx), e.namespace, registry.Leaf{Path: path, Kind: wire.Kind(kind)})
-}
-
-func (e entityNames) Release(ctx context.Context, path names.Path) error {
-	if err := e.keys.SetEntityRules(ctx, e.namespace, path, nil, time.Time{}); err != nil {
-		return err
-	}
-	return e.tree.Release(ctx, e.namespace, path)
-}
-
-// reconcile mends what a crash between a claim and a commit has left.
-func (e entityNames) reconcile(ctx context.Context, b *broker.Broker, log *slog.Logger) error {
-	for leaf := range e.tree.Leaves(e.namespace, names.Path{}) {
-		entity, err := b.Entity(leaf.Path)
-		if !leaf.Kind.IsEndpoint() && (errors.Is(err, fault.NotFound) || err == nil && wire.Kind(entity.Kind()) != leaf.Kind) {
-			if err := e.Release(ctx, leaf.Path); err != nil {
-				return err
-			}
-		}
-	}
-	entities, err := b.Entities()
-	for _, entity := range entities {
-		if leaf := e.tree.Find(e.namespace, entity.Path); entity.Kind != broker.Subscription && (leaf == nil || leaf.Kind.IsEndpoint()) {
-			if err := e.Claim(ctx, entity.Path, entity.Kind); err != nil {
-				log.Error("an entity has lost its name", "namespace", e.namespace, "path", entity.Path, "error", err)
-			}
-		}
-	}
-	return err
 }

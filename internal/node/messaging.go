@@ -1,12 +1,15 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
 	"os"
+	"time"
 
 	"example.com/halfway/broker"
+	"example.com/halfway/internal/cluster"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest"
 	"example.com/halfway/internal/frontend/rest/admin"
@@ -22,13 +25,15 @@ type messagingPart struct {
 }
 
 func (n *Node) wireMessaging(ctx context.Context) error {
-	b := &brokers{store: n.store, directory: n.directory, keys: n.keys, tree: n.tree, log: n.log, running: n.running}
+	b := &brokers{stores: n.cluster.stores, cluster: n.cluster.Cluster, directory: n.directory, keys: n.keys, tree: n.tree, log: n.log, running: n.running}
 	n.messaging = messagingPart{b, &admin.Service{Brokers: b, Keys: n.keys, Tree: n.tree, Audit: n.audit}}
+	n.onDrain(b.handOver)
 	n.onClose(b.closeAll)
 	b.openAll(ctx)
 	n.spawn(b.maintain)
 	n.metrics.MustRegister(newEntityMetrics(b))
 	n.routeMessaging()
+	answer(n, applyPath, n.applyText)
 	return n.applyFile(ctx)
 }
 
@@ -53,9 +58,6 @@ func (n *Node) routeMessaging() {
 		n.routes.api.Handle(pattern, n.atBroker(handler))
 	}
 }
-
-// atBroker wraps every HTTP handler that needs its namespace's broker.
-func (n *Node) atBroker(handler http.Handler) http.Handler { return handler }
 
 // entityCounts gives the registry an entity's live figures.
 func (n *Node) entityCounts(ctx context.Context, namespace string, leaf *registry.Leaf) map[string]int64 {
@@ -84,18 +86,30 @@ func (n *Node) applyFile(ctx context.Context) error {
 	if n.config.ApplyFile == "" {
 		return nil
 	}
-	file, err := os.Open(n.config.ApplyFile)
+	text, err := os.ReadFile(n.config.ApplyFile)
 	if err != nil {
 		return fault.New(fault.Invalid, "--apply: %w", err)
 	}
-	defer func() { _ = file.Close() }()
-	manifest, err := schema.ReadManifest(file)
-	if err == nil {
-		own := keys.Grant{Namespace: names.DefaultNamespace, KeyName: "--apply", Credential: "the node's own", Rights: keys.Manage}
-		_, err = n.messaging.admin.As(own).Apply(ctx, manifest, false)
+	local := func() error { return n.applyText(ctx, text) }
+	remote := func(owner string) error { return cluster.Call(ctx, n.cluster.Cluster, owner, applyPath, text) }
+	// Nodes that start together may find the owner still loading.
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Second) {
+		err = n.cluster.AtOwner(ctx, names.DefaultNamespace, local, remote)
+		if !fault.Retryable(err) || ctx.Err() != nil || time.Now().After(deadline) {
+			break
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", n.config.ApplyFile, err)
 	}
 	return nil
+}
+
+func (n *Node) applyText(ctx context.Context, text []byte) error {
+	manifest, err := schema.ReadManifest(bytes.NewReader(text))
+	if err == nil {
+		own := keys.Grant{Namespace: names.DefaultNamespace, KeyName: "--apply", Credential: "the node's own", Rights: keys.Manage}
+		_, err = n.messaging.admin.As(own).Apply(ctx, manifest, false)
+	}
+	return err
 }

@@ -5,6 +5,7 @@ package node
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"os"
@@ -68,7 +69,7 @@ type Node struct {
 func Start(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{
 		id: rand.Text()[:wire.NodeIDLength], config: config, log: config.Log, audit: config.Log,
-		metrics: prometheus.NewRegistry(), routes: newRoutes(), port: &port.Port{Log: config.Log},
+		metrics: prometheus.NewRegistry(), routes: newRoutes(), port: &port.Port{Log: config.Log, Other: map[string]func(*tls.Conn){}},
 	}
 	n.running, n.stopRunning = context.WithCancel(context.WithoutCancel(ctx))
 	n.serving, n.stopServing = context.WithCancel(n.running)

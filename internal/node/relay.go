@@ -25,7 +25,7 @@ type relayPart struct {
 
 func (n *Node) wireRelay(ctx context.Context) error {
 	service, err := rendezvous.Start(ctx, rendezvous.Config{
-		Node: n.id, Directory: n.directory, Keys: n.keys, Tree: n.tree, Cluster: n.rendezvousCluster(), Front: n.frontConfig(),
+		Node: n.id, Directory: n.directory, Keys: n.keys, Tree: n.tree, Cluster: relayCluster{n.cluster.Cluster}, Front: n.frontConfig(),
 		Welcome: n.welcome, Log: n.log, Audit: n.audit,
 	})
 	if err != nil {
@@ -33,6 +33,7 @@ func (n *Node) wireRelay(ctx context.Context) error {
 	}
 	n.relay.rendezvous = service
 	n.relay.ends = &ends{service: service, log: n.log, identity: relay.NewIdentity(), byNamespace: map[string]*end{}}
+	n.shareRelay(service)
 	n.onDrain(service.Drain)
 	n.onClose(service.Close)
 	n.onClose(n.relay.ends.close)
@@ -54,7 +55,7 @@ func (n *Node) wireRelay(ctx context.Context) error {
 }
 
 func (n *Node) welcome() wire.Welcome {
-	welcome := wire.Welcome{Nodes: n.otherNodes()}
+	welcome := wire.Welcome{Nodes: n.cluster.Hosts()}
 	if n.relay.stun != nil {
 		welcome.STUN = n.relay.stun()
 	}

@@ -48,9 +48,9 @@ func (n *Node) wireNative(context.Context) error {
 		return nil
 	}}
 	n.api.Register(n.routes.api)
-	browser.Register(n.routes.api)
+	n.routes.api.Handle(native.NamesPattern, n.withCounts(gate.Handler(browser.ServeJSON)))
 	n.routes.reserved["$api"] = n.routes.api
-	n.routes.browse = gate.Handler(browser.Serve)
+	n.routes.browse = n.withCounts(gate.Handler(browser.Serve))
 	n.routes.vacant = n.routes.browse
 	return nil
 }

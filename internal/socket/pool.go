@@ -41,3 +41,12 @@ func (p *Pool) Put(b *Buffer) {
 		p.classes[class(cap(b.Bytes))].Put(b)
 	}
 }
+
+// ProxyBuffers is an httputil.BufferPool. The zero value is ready.
+type ProxyBuffers struct{ pool Pool }
+
+// Get implements httputil.BufferPool.
+func (p *ProxyBuffers) Get() []byte { return p.pool.Get(32 << 10).Bytes }
+
+// Put implements httputil.BufferPool.
+func (p *ProxyBuffers) Put(b []byte) { p.pool.Put(&Buffer{b}) }

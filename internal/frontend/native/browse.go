@@ -22,20 +22,21 @@ type Browser struct {
 	Counts func(ctx context.Context, namespace string, leaf *registry.Leaf) map[string]int64
 }
 
-// Register adds the route that browses any name as JSON, even one whose own URL
-// belongs to a relayed service or to the broker.
-func (b *Browser) Register(mux *http.ServeMux) {
-	mux.Handle("GET /$api/names/{path...}", gate.Handler(func(w http.ResponseWriter, r *http.Request, call *gate.Call) error {
-		path, err := names.Parse(r.PathValue("path"))
-		if err != nil {
-			return err
-		}
-		page, err := b.page(r, call, path)
-		if err != nil {
-			return err
-		}
-		return gate.WriteJSON(w, http.StatusOK, page)
-	}))
+// NamesPattern is the route of ServeJSON.
+const NamesPattern = "GET /$api/names/{path...}"
+
+// ServeJSON browses any name, even one whose own URL belongs to a relayed service
+// or to the broker.
+func (b *Browser) ServeJSON(w http.ResponseWriter, r *http.Request, call *gate.Call) error {
+	path, err := names.Parse(r.PathValue("path"))
+	if err != nil {
+		return err
+	}
+	page, err := b.page(r, call, path)
+	if err != nil {
+		return err
+	}
+	return gate.WriteJSON(w, http.StatusOK, page)
 }
 
 // Serve answers a GET of a name in the form that the caller accepts.
