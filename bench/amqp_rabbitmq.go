@@ -64,13 +64,14 @@ func (r *rabbitMQ) openManagement(ctx context.Context) error {
 	}
 	const name, address = "management-link-pair", "/management"
 	paired, settled, first := map[string]any{"paired": true}, amqp.SenderSettleModeSettled.Ptr(), amqp.ReceiverSettleModeFirst.Ptr()
-	if r.requests, err = session.NewSender(ctx, address, &amqp.SenderOptions{
-		Name: name, SourceAddress: address, Properties: paired, SettlementMode: settled, RequestedReceiverSettleMode: first,
+	// The receiver comes first: a request that arrives before its credit ends the session.
+	if r.replies, err = session.NewReceiver(ctx, address, &amqp.ReceiverOptions{
+		Name: name, TargetAddress: address, Properties: paired, RequestedSenderSettleMode: settled, SettlementMode: first, Credit: 10_000,
 	}); err != nil {
 		return err
 	}
-	r.replies, err = session.NewReceiver(ctx, address, &amqp.ReceiverOptions{
-		Name: name, TargetAddress: address, Properties: paired, RequestedSenderSettleMode: settled, SettlementMode: first, Credit: 100,
+	r.requests, err = session.NewSender(ctx, address, &amqp.SenderOptions{
+		Name: name, SourceAddress: address, Properties: paired, SettlementMode: settled, RequestedReceiverSettleMode: first,
 	})
 	return err
 }
