@@ -187,6 +187,24 @@ func TestShutdownSettlesWhatItHasTaken(t *testing.T) {
 	peer.expectClose(ConnectionForced)
 }
 
+func TestShutdownWaitsForWhatItHasSent(t *testing.T) {
+	t.Parallel()
+	ctx, y := testContext(t), startToy(t, func(y *toy) { y.DrainTimeout = time.Hour })
+	conn, session := y.dial(t, goamqp.ConnOptions{})
+	sender, receiver := must(session.NewSender(ctx, "q", nil))(t), must(session.NewReceiver(ctx, "q", secondMode(5)))(t)
+	check(t, sender.Send(ctx, goamqp.NewMessage(nil), nil))
+	m := must(receiver.Receive(ctx, nil))(t)
+	y.stop()
+	y.await(t, "the drain", func() bool {
+		credit, _ := y.feeds[0].link.Credit()
+		return credit == 0
+	})
+	check(t, sender.Send(ctx, goamqp.NewMessage(nil), nil))
+	_ = receiver.AcceptMessage(ctx, m) // go-amqp may see the close before the answer that precedes it
+	<-conn.Done()
+	y.await(t, "one completion and one message left", func() bool { return len(y.outcomes) == 1 && len(y.queue) == 1 })
+}
+
 func TestHandOver(t *testing.T) {
 	t.Parallel()
 	for name, sasl := range map[string]goamqp.SASLType{"in SASL": nil, "at a later link": goamqp.SASLTypeAnonymous()} {

@@ -1,13 +1,12 @@
 package amqp
 
 import (
+	"container/list"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"example.com/halfway/internal/amqp/codec"
 )
@@ -27,6 +26,7 @@ type Conn struct {
 	state     State // of the disposition being handled
 	opened    bool
 	successor net.Conn
+	place     *list.Element // in Server.anonymous
 
 	// What has happened since the last tick.
 	heard, wrote, writing atomic.Bool
@@ -43,7 +43,9 @@ type Conn struct {
 	peerFrameSize  int
 	unsettledCount int // transfers and outcomes received and not settled
 	unsettledBytes int
-	partialBytes   int
+	budget         *Budget // nil while anonymous
+	held           int     // bytes that count towards it
+	draining       bool    // links get no more credit
 	backlogBytes   int     // of deliveries that wait in their links
 	backlogged     []*Link // the links that have some
 	starved        []*Link // links that were refused credit because of congestion
@@ -61,35 +63,22 @@ func newConn(s *Server, socket net.Conn) *Conn {
 // RemoteAddr returns the peer's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
-// Authenticated lifts the limits on an anonymous peer. Call it from a handler.
-func (c *Conn) Authenticated() {
+// Authenticated replaces the limits on an anonymous peer with a budget. Call it once, from a handler.
+func (c *Conn) Authenticated(budget *Budget) {
 	c.in.anonymous = false
+	c.server.forgetAnonymous(c)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.budget = budget
+	budget.used.Add(int64(c.held))
 	c.out.anonymous, c.out.history = false, nil
 	c.clock.auth.Stop()
-}
-
-// Close ends the connection and tells the peer why.
-func (c *Conn) Close(err *Error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stopLocked(err)
-}
-
-func (c *Conn) stopLocked(reason error) {
-	if c.reason != nil {
-		return
-	}
-	c.reason = reason
-	c.stopping.Store(true)
-	_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // fails only if the socket is closed, which stops the reader too
-	c.progress.Broadcast()
 }
 
 func (c *Conn) serve(ctx context.Context) error {
 	defer c.socket.Close()
 	c.startClock()
+	c.server.noteAnonymous(c)
 	writerDone := make(chan struct{})
 	go func() {
 		defer close(writerDone)
@@ -101,6 +90,7 @@ func (c *Conn) serve(ctx context.Context) error {
 		err = c.readFrame()
 	}
 	c.stopClock()
+	c.server.forgetAnonymous(c)
 	if c.successor != nil {
 		c.endSessions()
 		c.flushAndStop(writerDone)
@@ -113,58 +103,6 @@ func (c *Conn) serve(ctx context.Context) error {
 		c.linger()
 	}
 	return err
-}
-
-// sayGoodbye writes the close frame, and returns the true reason for it.
-func (c *Conn) sayGoodbye(err error) error {
-	c.mu.Lock()
-	defer c.unlock()
-	c.stopLocked(err)
-	c.out.corked, err = false, c.reason
-	cause, _ := errors.AsType[*Error](err)
-	if errors.Is(err, errClosedByPeer) {
-		err = nil
-	} else if cause == nil {
-		return err
-	}
-	c.awaitSettlement()
-	if c.opened {
-		f := c.out.begin(0, typeClose)
-		cause.write(&c.out.Writer)
-		c.out.end(f)
-	}
-	c.out.sealed = true
-	return err
-}
-
-// awaitSettlement gives the peer a chance to learn what became of all it sent.
-func (c *Conn) awaitSettlement() {
-	late := false
-	timer := time.AfterFunc(closeTimeout, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		late = true
-		c.progress.Broadcast()
-	})
-	defer timer.Stop()
-	for c.unsettledCount > 0 && !late {
-		c.progress.Wait()
-	}
-}
-
-// linger reads for a moment, since closing a socket with unread bytes resets
-// it, and the peer would lose the frame that says what was wrong.
-func (c *Conn) linger() {
-	if c.socket.SetReadDeadline(time.Now().Add(closeTimeout/8)) == nil {
-		_, _ = io.CopyN(io.Discard, c.socket, maxOutputBytes)
-	}
-}
-
-func (c *Conn) endSessions() {
-	for _, s := range c.sessions { // only the reader changes the map
-		s.dropLinks()
-	}
-	c.tasks.Wait()
 }
 
 // fill sends the answers to the frames handled so far, then waits for more input.

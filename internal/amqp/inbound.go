@@ -141,8 +141,8 @@ func (l *Link) gather(t *transferFrame, payload []byte) (whole bool) {
 	if l.oversize = l.oversize || len(l.partial)+len(payload) > l.maxSize; l.oversize {
 		l.dropPartial()
 	} else if l.begun || l.partial != nil {
-		if c.partialBytes+len(payload) > maxPartialBytes {
-			l.closeLocked(Errorf(DetachForced, "unfinished messages on this connection exceed %d bytes; send fewer at once", maxPartialBytes))
+		if err := c.charge(len(payload)); err != nil {
+			l.closeLocked(err)
 			return false
 		}
 		l.addPartial(payload)
@@ -178,10 +178,9 @@ func (l *Link) addPartial(payload []byte) {
 		l.partial = slices.Grow(l.partial, min(size+2*len(payload), l.maxSize-size))
 	}
 	l.partial = append(l.partial, payload...)
-	l.session.conn.partialBytes += len(payload)
 }
 
 func (l *Link) dropPartial() {
-	l.session.conn.partialBytes -= len(l.partial)
+	l.session.conn.refund(len(l.partial))
 	l.partial = nil
 }

@@ -46,6 +46,7 @@ type Link struct {
 
 	// Guarded by Conn.mu.
 	phase         phase
+	cost          int // to the budget
 	cleanups      []func()
 	deliveryCount uint32
 	credit        uint32
@@ -92,8 +93,16 @@ func (s *session) attach(p performative) error {
 	c.mu.Lock()
 	l.session, s.links[l.handle] = s, l
 	c.links++
-	c.mu.Unlock()
-	c.handler.Attach(l)
+	refusal := c.charge(linkCost + p.list.Size())
+	if refusal == nil {
+		l.cost = linkCost + p.list.Size()
+	} else {
+		l.closeLocked(refusal)
+	}
+	c.unlock()
+	if refusal == nil {
+		c.handler.Attach(l)
+	}
 	return nil
 }
 
@@ -264,6 +273,7 @@ func (l *Link) retire() (cleanups []func()) {
 		return nil
 	}
 	l.phase, cleanups, l.cleanups = retired, l.cleanups, nil
+	l.session.conn.refund(l.cost)
 	l.dropPartial()
 	l.dropOutbound()
 	return cleanups

@@ -61,7 +61,7 @@ func (l *Link) Credit() (credit int, drain bool) {
 	c := l.session.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l.phase != attached {
+	if l.phase != attached || c.draining {
 		return 0, false
 	}
 	if l.congested() {
@@ -110,10 +110,14 @@ func (l *Link) Send(tag Tag, head, tail []byte) bool {
 		return false
 	}
 	o := outgoing{tag: tag, head: head, tail: tail}
+	if len(l.backlog) == 0 && l.write(&o) {
+		return true
+	}
+	if err := c.charge(o.size()); err != nil {
+		l.closeLocked(err)
+		return false
+	}
 	if len(l.backlog) == 0 {
-		if l.write(&o) {
-			return true
-		}
 		c.backlogged = append(c.backlogged, l)
 	}
 	l.backlog = append(l.backlog, outgoing{tag, bytes.Clone(o.head), tail[len(tail)-len(o.tail):], o.begun})
@@ -194,7 +198,7 @@ func (l *Link) pump() (moved bool) {
 		o := &l.backlog[0]
 		before := o.size()
 		done := l.write(o)
-		l.session.conn.backlogBytes -= before - o.size()
+		l.session.conn.shrinkBacklog(before - o.size())
 		if !done {
 			return moved
 		}
@@ -204,6 +208,11 @@ func (l *Link) pump() (moved bool) {
 	l.backlog = nil
 	l.finishDrain()
 	return moved
+}
+
+func (c *Conn) shrinkBacklog(size int) {
+	c.backlogBytes -= size
+	c.refund(size)
 }
 
 // Drained says that the producer has sent all it has, so that a peer that is
@@ -238,7 +247,7 @@ func (l *Link) dropOutbound() {
 	s := l.session
 	for i := range l.backlog {
 		l.unsent = append(l.unsent, l.backlog[i].tag)
-		s.conn.backlogBytes -= l.backlog[i].size()
+		s.conn.shrinkBacklog(l.backlog[i].size())
 	}
 	l.backlog = nil
 	if s.sending == l {

@@ -3,6 +3,7 @@ package amqp
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"runtime"
@@ -171,6 +172,36 @@ func TestAnOversizeMessageIsRejectedAndTheLinkGoesOn(t *testing.T) {
 	}
 }
 
+func TestConnectionsShareABudget(t *testing.T) {
+	t.Parallel()
+	const piece = 60 << 10
+	y := startToy(t, func(y *toy) { y.budget.Bytes = 5 * piece / 2 })
+	hoarder, other := y.dialRaw(t, true), y.dialRaw(t, true)
+	hoarder.attach(0, "q", false)
+	hoarder.transfer(0, 0, true, make([]byte, piece))
+	hoarder.transfer(0, 0, true, make([]byte, piece))
+	y.await(t, "the frames", func() bool { return y.budget.used.Load() > 2*piece })
+	other.attach(0, "q", false)
+	other.transfer(0, 0, true, make([]byte, piece))
+	fields := other.expect(typeDetach)
+	if fields.Skip(2); must(readError(fields.Next()))(t).Condition != DetachForced {
+		t.Error("the link was not closed so that its peer retries")
+	}
+	check(t, errors.Join(hoarder.socket.Close(), other.socket.Close()))
+	y.await(t, "the budget to be given back", func() bool { return y.budget.used.Load() == 0 })
+}
+
+func TestTheOldestAnonymousConnectionMakesWay(t *testing.T) {
+	t.Parallel()
+	y := startToy(t, func(y *toy) { y.MaxAnonymous, y.AuthTimeout = 2, time.Hour })
+	known, oldest := y.dialRaw(t, true), y.dialRaw(t, false)
+	y.dialRaw(t, false)
+	y.dialRaw(t, true)
+	oldest.expectClose(ConnectionForced)
+	known.attach(0, "q", false)
+	known.expect(typeFlow)
+}
+
 func TestHeartbeatsAreSentAndRequired(t *testing.T) {
 	t.Parallel()
 	y := startToy(t, func(y *toy) { y.IdleTimeout = 2 * time.Second })
@@ -259,14 +290,14 @@ func FuzzConnection(f *testing.F) {
 	p.send(typeEnd, nil, func(*codec.Writer) {})
 	f.Add(p.out.Data)
 	f.Fuzz(func(t *testing.T, text []byte) {
-		y := &toy{Server: Server{Mechanisms: []string{"ANONYMOUS", "PLAIN"}}}
+		y := &toy{Server: Server{Mechanisms: []string{"ANONYMOUS", "PLAIN"}}, budget: Budget{Bytes: 16 << 10}}
 		var c *Conn
 		_ = y.Serve(context.Background(), script{text: bytes.NewReader(text)}, func(conn *Conn) Handler {
 			c = conn
 			return y.newHandler(conn)
 		})
-		if c.partialBytes != 0 || c.backlogBytes != 0 || c.links != 0 || c.unsettledCount != len(y.held) {
-			t.Errorf("left over: %d partial and %d queued bytes, %d links, %d unsettled", c.partialBytes, c.backlogBytes, c.links, c.unsettledCount)
+		if c.held != 0 || y.budget.used.Load() != 0 || c.backlogBytes != 0 || c.links != 0 || c.unsettledCount != len(y.held) {
+			t.Errorf("left over: %d held and %d queued bytes, %d links, %d unsettled", c.held, c.backlogBytes, c.links, c.unsettledCount)
 		}
 	})
 }

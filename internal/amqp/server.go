@@ -10,8 +10,10 @@ package amqp
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"net"
+	"sync"
 	"time"
 )
 
@@ -24,19 +26,19 @@ const (
 	// Until Conn.Authenticated, these apply to all that the peer has sent.
 	MaxAnonymousBytes = 32 << 10
 	maxAnonymousLinks = 32
+	// Beyond this many anonymous connections the oldest makes way, so that slow peers cannot keep a quick one out.
+	defaultMaxAnonymous = 8192
 
 	minFrameSize = 512 // what every peer must take
 	linkCredit   = 2048
 	// The reader pauses while more than this has been received and not settled.
 	maxUnsettledBytes = 16 << 20
-	// Deliveries that have begun and not ended may hold this much between them.
-	maxPartialBytes = 256 << 20
 	// A link may have this many deliveries sent and not settled.
 	maxUnsettled = 1 << 17
 	// Links have no credit while this much waits to be written.
 	congestedBytes = 256 << 10
 	// The reader pauses while this much waits, since the peer reads no answers.
-	maxOutputBytes = 1 << 20
+	maxOutputBytes = 2 * congestedBytes
 
 	defaultAuthTimeout = 19 * time.Second
 	defaultIdleTimeout = 4 * time.Minute
@@ -53,6 +55,13 @@ type Server struct {
 	AuthTimeout time.Duration
 	// IdleTimeout is how long a peer may send nothing, or read nothing. The default is 4 minutes.
 	IdleTimeout time.Duration
+	// DrainTimeout is how long, at a shutdown, a peer has to settle what it has been sent.
+	DrainTimeout time.Duration
+	// MaxAnonymous bounds the connections before Conn.Authenticated. The default is 8,192.
+	MaxAnonymous int
+
+	mu        sync.Mutex
+	anonymous list.List // of *Conn, oldest first
 }
 
 // Handler decides what a connection may do. An error that is an *Error reaches the peer as it is.
@@ -65,17 +74,29 @@ type Handler interface {
 	Attach(*Link)
 }
 
-// Serve runs one connection and closes it. When ctx ends, Serve stops reading,
-// lets what it has received be settled, and tells the peer to reconnect. It
+// Serve runs one connection and closes it. When ctx ends, Serve stops delivering,
+// lets both sides settle what they have, and tells the peer to reconnect. It
 // returns why the connection ended, or nil if the peer closed it in good order.
 func (s *Server) Serve(ctx context.Context, socket net.Conn, newHandler func(*Conn) Handler) error {
 	c := newConn(s, socket)
 	c.handler = newHandler(c)
-	stop := context.AfterFunc(ctx, func() {
-		c.Close(Errorf(ConnectionForced, "the server is shutting down; connect again"))
-	})
-	defer stop()
+	defer context.AfterFunc(ctx, c.drain)()
 	return c.serve(ctx)
+}
+
+func (s *Server) noteAnonymous(c *Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.anonymous.Len() >= cmp.Or(s.MaxAnonymous, defaultMaxAnonymous) {
+		s.anonymous.Remove(s.anonymous.Front()).(*Conn).Close(Errorf(ConnectionForced, "too many connections are not authorised yet; connect again"))
+	}
+	c.place = s.anonymous.PushBack(c)
+}
+
+func (s *Server) forgetAnonymous(c *Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.anonymous.Remove(c.place) // which does nothing a second time
 }
 
 func (s *Server) authTimeout() time.Duration { return cmp.Or(s.AuthTimeout, defaultAuthTimeout) }

@@ -50,6 +50,9 @@ func (c *Conn) begin(p performative) error {
 	}
 	c.mu.Lock()
 	defer c.unlock()
+	if err := c.charge(sessionCost); err != nil {
+		return &Error{Condition: ConnectionForced, Description: err.Description}
+	}
 	c.sessions[s.channel] = s
 	f := c.out.begin(s.channel, typeBegin)
 	c.out.Ushort(s.channel)
@@ -63,7 +66,7 @@ func (c *Conn) begin(p performative) error {
 }
 
 func (s *session) end() {
-	s.dropLinks()
+	s.drop()
 	c := s.conn
 	c.mu.Lock()
 	defer c.unlock()
@@ -73,8 +76,9 @@ func (s *session) end() {
 	c.out.end(f)
 }
 
-func (s *session) dropLinks() {
+func (s *session) drop() {
 	s.conn.mu.Lock()
+	s.conn.refund(sessionCost)
 	var cleanups []func()
 	for _, l := range s.links {
 		cleanups = append(cleanups, l.retire()...)

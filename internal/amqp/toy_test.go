@@ -21,6 +21,7 @@ type toy struct {
 	Server
 	address   string
 	stop      context.CancelFunc
+	budget    Budget
 	successor *toy // takes over a connection at its first credential
 
 	mu       sync.Mutex
@@ -39,6 +40,7 @@ func startToy(t *testing.T, configure ...func(*toy)) *toy {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	y := &toy{Server: Server{Mechanisms: []string{"ANONYMOUS", "PLAIN"}}, address: listener.Addr().String(), stop: stop}
+	y.budget.Bytes = 1 << 30
 	for _, f := range configure {
 		f(y)
 	}
@@ -94,7 +96,9 @@ type toyHandler struct {
 
 func (h toyHandler) admit() {
 	if h.successor == nil {
-		h.conn.Authenticated()
+		if h.conn.budget == nil {
+			h.conn.Authenticated(&h.budget)
+		}
 	} else if socket, err := net.Dial("tcp", h.successor.address); err == nil {
 		h.conn.HandOver(socket)
 	}

@@ -25,6 +25,7 @@ import (
 func (n *Node) wireAMQP(context.Context) error {
 	front := &servicebus.Server{Keys: n.keys, Namespaces: amqpNamespaces{n}, NamespaceOf: n.gate.NamespaceOf, Audit: n.audit}
 	front.Services = []servicebus.Service{n.hubs.amqp}
+	front.DrainTimeout = n.config.DrainTimeout / 2 // which leaves time to close
 	n.port.AMQP = func(conn net.Conn, serverName string) { front.Serve(n.serving, conn, serverName) }
 	n.port.Other[cluster.ProtocolAMQP] = func(conn *tls.Conn) { n.serveForwardedAMQP(front, conn) }
 

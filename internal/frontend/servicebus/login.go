@@ -62,12 +62,13 @@ func (c *Client) bind(grant keys.Grant) error {
 	if err != nil {
 		return err
 	}
-	if err := s.join(b, c.conn); err != nil {
+	budget, err := s.join(b, c.conn)
+	if err != nil {
 		s.leave(b, c.conn)
 		return err
 	}
 	c.namespace, c.broker = grant.Namespace, b
-	c.conn.Authenticated()
+	c.conn.Authenticated(budget)
 	s.Audit.Info("AMQP client connected", "namespace", c.namespace, "key", grant.KeyName, "from", c.conn.RemoteAddr().String())
 	return nil
 }

@@ -47,7 +47,7 @@ func (c *Client) attachReplies(link *amqp.Link, node string) {
 			delete(c.replies, node)
 		}
 	})
-	link.Produce(amqp.Terms{}, replyProducer{link})
+	link.Produce(amqp.Terms{Settled: true}, replyProducer{link})
 }
 
 // replyProducer has nothing in store: replies wait in their link.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"time"
 
 	"example.com/halfway/broker"
 	"example.com/halfway/internal/amqp"
@@ -15,8 +16,11 @@ import (
 	"example.com/halfway/internal/names"
 )
 
-// MaxConnections bounds the connections of one namespace to one node.
-const MaxConnections = 10_000
+// Limits of one namespace on one node.
+const (
+	MaxConnections = 10_000
+	maxMemory      = 1 << 30 // see amqp.Budget
+)
 
 // Namespaces says where a namespace's entities are.
 type Namespaces interface {
@@ -48,6 +52,11 @@ type Server struct {
 	NamespaceOf func(host string) string
 	Services    []Service
 	Audit       *slog.Logger
+	// DrainTimeout is how long, when a connection's context ends, its client has to settle what it holds.
+	DrainTimeout time.Duration
+
+	setUp    sync.Once
+	protocol amqp.Server
 
 	mu      sync.Mutex
 	tenants map[*broker.Broker]*tenant
@@ -56,6 +65,7 @@ type Server struct {
 // tenant is the connections that use one broker.
 type tenant struct {
 	conns   map[*amqp.Conn]struct{}
+	budget  amqp.Budget
 	vacated chan struct{}
 }
 
@@ -71,10 +81,12 @@ func (s *Server) ServeForwarded(ctx context.Context, socket net.Conn, namespace 
 }
 
 func (s *Server) serve(ctx context.Context, socket net.Conn, c *Client) {
-	protocol := amqp.Server{ContainerID: "halfway", Mechanisms: []string{"PLAIN", "MSSBCBS", "ANONYMOUS"}}
+	s.setUp.Do(func() {
+		s.protocol = amqp.Server{ContainerID: "halfway", Mechanisms: []string{"PLAIN", "MSSBCBS", "ANONYMOUS"}, DrainTimeout: s.DrainTimeout}
+	})
 	// What a client has asked for goes on while a stopping node lets it finish.
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
-	err := protocol.Serve(ctx, socket, func(conn *amqp.Conn) amqp.Handler {
+	err := s.protocol.Serve(ctx, socket, func(conn *amqp.Conn) amqp.Handler {
 		c.start(work, s, conn)
 		return handler{c}
 	})
@@ -97,23 +109,24 @@ func (s *Server) Connections() (count int) {
 	return count
 }
 
-func (s *Server) join(b *broker.Broker, conn *amqp.Conn) error {
+// join adds a connection to its tenant. It must leave, even after an error.
+func (s *Server) join(b *broker.Broker, conn *amqp.Conn) (*amqp.Budget, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := s.tenants[b]
 	if t == nil {
-		t = &tenant{conns: map[*amqp.Conn]struct{}{}, vacated: make(chan struct{})}
+		t = &tenant{conns: map[*amqp.Conn]struct{}{}, budget: amqp.Budget{Bytes: maxMemory}, vacated: make(chan struct{})}
 		if s.tenants == nil {
 			s.tenants = map[*broker.Broker]*tenant{}
 		}
 		s.tenants[b] = t
 		go s.watch(b, t)
 	}
-	if len(t.conns) >= MaxConnections {
-		return fault.New(fault.Quota, "the namespace has its limit of %d connections; share them between senders and receivers", MaxConnections)
-	}
 	t.conns[conn] = struct{}{}
-	return b.Err() // if it has stopped, watch may have come and gone
+	if len(t.conns) > MaxConnections {
+		return nil, fault.New(fault.Quota, "the namespace has its limit of %d connections; share them between senders and receivers", MaxConnections)
+	}
+	return &t.budget, b.Err() // if it has stopped, watch may have come and gone
 }
 
 // watch has the clients of a stopped broker connect again, and so find its successor.
