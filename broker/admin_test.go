@@ -125,7 +125,7 @@ func TestIdleEntitiesAreDeleted(t *testing.T) {
 func TestBuffers(t *testing.T) {
 	onEachEngine(t, func(r *rig) {
 		buffer := r.create("b", Buffer, Settings{Capacity: 2, AutoDelete: time.Minute})
-		commits := r.store.commits
+		commits := int(r.store.commits.Load())
 		r.sendText("b", "a b")
 		ctx, cancel := context.WithTimeout(r.ctx, 5*time.Second)
 		defer cancel()
@@ -136,7 +136,7 @@ func TestBuffers(t *testing.T) {
 		time.AfterFunc(time.Second, func() { r.ok(buffer.Source(Main).Settle(r.ctx, Settlement{Token: a.Token})) })
 		r.sendText("b", "c")
 		r.drain("b", "b c")
-		r.equal("commits", r.store.commits, commits)
+		r.equal("commits", int(r.store.commits.Load()), commits)
 
 		r.sendText("b", "lost")
 		r.restart()

@@ -50,7 +50,8 @@ type Config struct {
 	Names     Names
 	Limits    Limits
 	// Leased reports whether this node still owns the namespace. It is asked in
-	// every operation, so it must be quick. Once it says no, the broker stops.
+	// every operation, so it must be quick and not call the broker.
+	// Once it says no, the broker stops.
 	Leased func() bool
 	Logger *slog.Logger
 }

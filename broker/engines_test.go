@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"example.com/halfway/internal/store"
@@ -61,8 +62,8 @@ type testStore struct {
 	mu        sync.Mutex
 	intercept func(commit func() error) error
 	room      error
-	commits   int
-	reads     int
+
+	commits, reads atomic.Int64
 }
 
 func newTestStore(t *testing.T, s store.Store) *testStore {
@@ -96,7 +97,7 @@ func (s *testStore) Get(_ context.Context, key []byte) (value []byte, err error)
 }
 
 func (s *testStore) GetMany(_ context.Context, keys [][]byte) (values [][]byte, err error) {
-	s.set(func() { s.reads++ })
+	s.reads.Add(1)
 	s.outside(func(ctx context.Context) { values, err = s.Store.GetMany(ctx, keys) })
 	return values, err
 }
@@ -125,7 +126,8 @@ func (s *testStore) Commit(_ context.Context, batch *store.Batch) error {
 		return err
 	}
 	var intercept func(func() error) error
-	s.set(func() { intercept, s.commits = s.intercept, s.commits+1 })
+	s.commits.Add(1)
+	s.set(func() { intercept = s.intercept })
 	if intercept != nil {
 		return intercept(commit)
 	}

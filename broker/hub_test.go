@@ -214,9 +214,9 @@ func TestRetentionBySizeSparesQuietPartitions(t *testing.T) {
 			r.Fatalf("%d bytes are retained and %d stored, under a limit of %d", bytes, stored, limit)
 		}
 		r.equal("the quiet partition", eventBodies(r.events(1, Position{})), "quiet")
-		commits := r.store.commits
+		commits := int(r.store.commits.Load())
 		r.sleep(time.Hour)
-		r.equal("commits while idle", r.store.commits, commits)
+		r.equal("commits while idle", int(r.store.commits.Load()), commits)
 	})
 }
 

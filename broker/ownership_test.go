@@ -40,7 +40,7 @@ func TestFailedCommitStopsTheBroker(t *testing.T) {
 			})
 			r.refused(fault.Unavailable, second(r.entity("q").Send(r.ctx, text("a"))))
 			<-r.b.Done()
-			r.refused(fault.Unavailable, in.ended)
+			r.refused(fault.Unavailable, in.ended())
 			r.equal("delivered", in.bodies(), "")
 			r.store.set(func() { r.store.intercept = nil })
 			r.restart()

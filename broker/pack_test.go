@@ -28,7 +28,7 @@ func TestStragglersDoNotKeepTheirNeighboursBytes(t *testing.T) {
 			}
 		}
 		r.ok(q.Settle(r.ctx, settlements...))
-		r.equal("reads for a thousand bodies", r.store.reads, 1)
+		r.equal("reads for a thousand bodies", int(r.store.reads.Load()), 1)
 		r.sleep(2 * shrinkDelay)
 		if _, bytes := r.stored("p"); bytes > 30_000 {
 			r.Errorf("%d bytes are stored for 20 kB", bytes)

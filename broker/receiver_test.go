@@ -61,7 +61,7 @@ func TestPipelinedSendsShareCommitsAndKeepTheirOrder(t *testing.T) {
 	onEachEngine(t, func(r *rig) {
 		q := r.create("q", Queue, Settings{})
 		in := r.attach(q.Source(Main).Attach, PeekLock, 1000)
-		resume, before := r.store.stall(), r.store.commits
+		resume, before := r.store.stall(), int(r.store.commits.Load())
 		var acknowledged, want []int
 		m := &message.Message{}
 		for i := range 1000 {
@@ -73,10 +73,10 @@ func TestPipelinedSendsShareCommitsAndKeepTheirOrder(t *testing.T) {
 		resume()
 		r.equal("delivered", "["+in.bodies()+"]", fmt.Sprint(want))
 		r.equal("acknowledged", acknowledged, want)
-		if commits := r.store.commits - before; commits > 2 {
+		if commits := int(r.store.commits.Load()) - before; commits > 2 {
 			r.Errorf("%d commits", commits)
 		}
-		r.equal("reads of the store", r.store.reads, 0)
+		r.equal("reads of the store", int(r.store.reads.Load()), 0)
 	})
 }
 
@@ -88,7 +88,7 @@ func TestReceiversAreToldWhyTheyEnd(t *testing.T) {
 			in := r.attach(r.source("q").Attach, PeekLock, 1)
 			cause()
 			synctest.Wait()
-			r.refused(code, in.ended)
+			r.refused(code, in.ended())
 		}
 		ends(fault.Disabled, func() { r.ok(q.Update(r.ctx, Settings{Status: ReceiveDisabled})) })
 		r.refused(fault.Disabled, second(q.Source(Main).Receive(r.ctx, PeekLock, 1, 0)))

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -280,7 +281,7 @@ func (c *claims) count() int {
 type inbox struct {
 	*Receiver
 	got    []Delivery
-	ended  error
+	end    atomic.Pointer[error]
 	refuse bool
 }
 
@@ -295,11 +296,18 @@ func (r *rig) attach(attach func(Mode, Handler) (*Receiver, error), mode Mode, c
 			in.got = append(in.got, keepDeliveries(deliveries)...)
 			return true
 		},
-		Ended: func(err error) { in.ended = err },
+		Ended: func(err error) { in.end.Store(&err) },
 	}))
 	in.AddCredit(credit)
 	synctest.Wait()
 	return in
+}
+
+func (in *inbox) ended() error {
+	if err := in.end.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 func (in *inbox) bodies() string {

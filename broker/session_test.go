@@ -37,7 +37,7 @@ func TestSessionsHaveOneHolder(t *testing.T) {
 		next := must(q.AcceptNextSession(r.ctx, time.Minute))
 		got := must(next.Receive(r.ctx, PeekLock, 10, 0))
 		r.equal("after a close", []any{bodies(got), got[0].DeliveryCount}, []any{"z3", 0})
-		r.refused(fault.SessionLockLost, in.ended)
+		r.refused(fault.SessionLockLost, in.ended())
 		must(r.source("q"+dead).Resubmit(r.ctx, Selection{}))
 		r.equal("resubmitted to its session", bodies(must(next.Receive(r.ctx, PeekLock, 10, 0))), "z2")
 	})
@@ -54,10 +54,10 @@ func TestSessionLocksRunOut(t *testing.T) {
 		r.sleep(9 * time.Second)
 		r.equal("renewed by a message", must(q.Renew(in.got[0].Token)), []time.Time{s.LockedUntil()})
 		r.sleep(9 * time.Second)
-		r.ok(in.ended)
+		r.ok(in.ended())
 		r.sleep(time.Second)
 		for _, err := range []error{
-			in.ended, second(s.Renew()), second(s.State(r.ctx)), s.SetState(r.ctx, nil),
+			in.ended(), second(s.Renew()), second(s.State(r.ctx)), s.SetState(r.ctx, nil),
 			second(s.Receive(r.ctx, PeekLock, 1, 0)), q.Settle(r.ctx, Settlement{Token: in.got[0].Token}),
 		} {
 			r.refused(fault.SessionLockLost, err)

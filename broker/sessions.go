@@ -135,12 +135,16 @@ func (s *Source) AcceptNextSession(ctx context.Context, wait time.Duration) (*Se
 	b := s.entity.b
 	b.lock()
 	defer b.leave()
-	if len(a.result) > 0 {
+	switch {
+	case len(a.result) == 0:
+		s.acceptors.remove(a)
+		s.entity.grace = nextPollGrace
+		s.entity.attach(-1)
+	case ctx.Err() == nil:
 		return a.session, <-a.result
+	case a.session != nil && a.session.err == nil: // it came as the caller left
+		a.session.end(err, false)
 	}
-	s.acceptors.remove(a)
-	s.entity.grace = nextPollGrace
-	s.entity.attach(-1)
 	return nil, err
 }
 

@@ -24,9 +24,9 @@ func TestTransactionIsOneCommit(t *testing.T) {
 		r.ok(tx.Settle(in.Source(Main), Settlement{Token: b.Token, Outcome: DeadLetter, Reason: "why"}))
 		r.create(subs+"s", Subscription, Settings{})
 		r.drain("out", "")
-		before := r.store.commits
+		before := int(r.store.commits.Load())
 		r.ok(tx.Commit(r.ctx))
-		r.equal("commits", r.store.commits-before, 1)
+		r.equal("commits", int(r.store.commits.Load())-before, 1)
 		r.refused(fault.NotAllowed, tx.Commit(r.ctx))
 		r.restart()
 		r.drain("in", "")

@@ -100,7 +100,9 @@ func tune(memTableBytes uint64) *pebble.Options {
 		CacheSize:                   cacheBytes,
 		MemTableSize:                memTableBytes,
 		MemTableStopWritesThreshold: memTables,
-		L0StopWritesThreshold:       24,
+		// Each new range deletion in a memtable makes the next read sort all of them.
+		FlushDelayDeleteRange: 2 * time.Second,
+		L0StopWritesThreshold: 24,
 	}
 	options.TargetFileSizes[0] = 16 << 20
 	options.Levels[0].BlockSize = 32 << 10
