@@ -12,9 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 )
 
 // tcpHeadStart lets TCP, which moves data for less CPU, win on paths so short
@@ -27,15 +24,13 @@ const assumedRTT = 250 * time.Millisecond
 // attempt is one side of one try at a direct path. Its fields are fixed once
 // the offers have been exchanged.
 type attempt struct {
+	*Traverser
 	Peer
+	pass     *pass
 	dialling bool
 	round    int
 	rtt      time.Duration // through the relay
 	signals  *json.Decoder
-
-	attempts *semaphore.Weighted
-	pass     *pass
-	pace     *rate.Limiter
 
 	ours, theirs offer
 	tcp          *net.TCPListener

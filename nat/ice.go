@@ -8,17 +8,21 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/pion/ice/v2"
 	"github.com/pion/logging"
 	"github.com/pion/stun"
 	"github.com/pion/transport/v2/stdnet"
-	"golang.org/x/time/rate"
 )
 
-// maxChecks is how many times ICE tries each pair.
-const maxChecks = 32
+const (
+	// maxChecks is how many times ICE tries each pair.
+	maxChecks = 48
+	// eagerChecks go to a silent address; then only one in that many.
+	eagerChecks = 6
+)
 
 // checker runs ICE on one socket that something else reads. To pion it is a
 // UDPMux with a local candidate for each address family.
@@ -32,7 +36,7 @@ type checker struct {
 func (a *attempt) newChecker(ctx context.Context, socket *net.UDPConn, candidates []netip.AddrPort) (*checker, error) {
 	c := &checker{
 		ours: a.ours, theirs: a.theirs,
-		v4: newCheckConn(ctx, socket, a.pace), v6: newCheckConn(ctx, socket, a.pace),
+		v4: newCheckConn(ctx, socket), v6: newCheckConn(ctx, socket),
 	}
 	var err error
 	c.agent, err = ice.NewAgent(&ice.AgentConfig{
@@ -94,8 +98,8 @@ func (c *checker) follow(ctx context.Context) {
 }
 
 func (c *checker) stop() {
-	_ = c.Close() // first, to release a write that waits for the pace
 	_ = c.agent.GracefulClose()
+	_ = c.Close()
 }
 
 // take reports whether packet is the peer's check or its answer to one, and
@@ -145,17 +149,19 @@ type datagram struct {
 	from   netip.AddrPort
 }
 
-// checkConn is pion's view of the socket: paced writes, and reads from an inbox.
+// checkConn is pion's view of the socket: thinned writes, and reads from an inbox.
 type checkConn struct {
 	net.PacketConn
-	pace  *rate.Limiter
 	inbox chan datagram // drops when full
 	open  context.Context
 	close context.CancelFunc
+
+	mu         sync.Mutex
+	unanswered map[netip.AddrPort]int // checks since each address was last heard
 }
 
-func newCheckConn(ctx context.Context, socket *net.UDPConn, pace *rate.Limiter) *checkConn {
-	c := &checkConn{PacketConn: socket, pace: pace, inbox: make(chan datagram, 32)}
+func newCheckConn(ctx context.Context, socket *net.UDPConn) *checkConn {
+	c := &checkConn{PacketConn: socket, inbox: make(chan datagram, 32), unanswered: map[netip.AddrPort]int{}}
 	c.open, c.close = context.WithCancel(ctx)
 	return c
 }
@@ -163,15 +169,25 @@ func newCheckConn(ctx context.Context, socket *net.UDPConn, pace *rate.Limiter) 
 func (c *checkConn) ReadFrom(packet []byte) (int, net.Addr, error) {
 	select {
 	case d := <-c.inbox:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.unanswered, d.from)
 		return copy(packet, d.packet), net.UDPAddrFromAddrPort(d.from), nil
 	case <-c.open.Done():
 		return 0, nil, net.ErrClosed
 	}
 }
 
+// WriteTo drops most of the checks to a silent address, which pion would
+// repeat at full rate. Waiting for the agent's pace instead would stall pion
+// behind other attempts' probes.
 func (c *checkConn) WriteTo(packet []byte, to net.Addr) (int, error) {
-	if err := c.pace.Wait(c.open); err != nil {
-		return 0, err
+	c.mu.Lock()
+	c.unanswered[addrPortOf(to)]++
+	n := c.unanswered[addrPortOf(to)]
+	c.mu.Unlock()
+	if n > eagerChecks && n%eagerChecks != 0 {
+		return len(packet), nil
 	}
 	return c.PacketConn.WriteTo(packet, to)
 }

@@ -25,7 +25,7 @@ const (
 	lossPeriod     = time.Second
 	lossyPeriods   = 3
 	leastPackets   = 50
-	useLossPercent = 12
+	useLossPercent = 6
 )
 
 // Watch returns ErrLossy if the path comes to lose packets heavily, or nil once done is closed.

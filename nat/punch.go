@@ -13,6 +13,10 @@ import (
 	"github.com/pion/stun"
 )
 
+// guessingTime lets a full gate of attempts take their turns to guess, at a
+// quarter of a second each on average.
+const guessingTime = 7 * time.Second
+
 var errNoHole = errors.New("no probe got through")
 
 // hole is a socket, and an address from which the peer has reached it.
@@ -40,7 +44,7 @@ type puncher struct {
 func (a *attempt) punch(ctx context.Context, plan plan) (hole, error) {
 	patience := time.Second + 6*a.rtt
 	if plan.method == Birthday {
-		patience += birthdayGuesses * time.Second / probeRate
+		patience += guessingTime
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	p := &puncher{attempt: a, plan: plan, knock: a.theirs.token("knock"), expected: a.ours.token("knock"), found: make(chan hole, 1)}
@@ -66,7 +70,7 @@ func (p *puncher) listen(ctx context.Context, socket *net.UDPConn) {
 	readPackets(ctx, socket, func(packet []byte, from netip.AddrPort) bool {
 		chosen := hmac.Equal(packet, p.expected)
 		if !p.dialling {
-			if chosen && p.pace.Wait(ctx) == nil {
+			if chosen {
 				_, _ = socket.WriteToUDPAddrPort(p.knock, from)
 			}
 			_, chosen = decodeSigned(packet, stun.BindingRequest, password)
@@ -104,7 +108,7 @@ func (p *puncher) send(ctx context.Context) {
 		if !p.burst(ctx, probes) || !sleep(ctx, pause) {
 			return
 		}
-		p.workers.Go(func() { p.trickle(ctx, p.probesTo(p.plan.guesses)) })
+		p.workers.Go(func() { p.guess(ctx) })
 		pause += time.Second
 	}
 	probes = append(p.widen(ctx), probes...)
@@ -134,8 +138,14 @@ func (p *puncher) burst(ctx context.Context, probes []probe) bool {
 	return p.transmit(ctx, probes, maxWidth)
 }
 
-// trickle sends probes a few at a time, leaving room for other attempts' own.
-func (p *puncher) trickle(ctx context.Context, probes []probe) { p.transmit(ctx, probes, 8) }
+// guess waits its turn, since attempts that shared the pace would all run out of
+// time together. It sends a few at a time, leaving room for other probes.
+func (p *puncher) guess(ctx context.Context) {
+	if len(p.plan.guesses) > 0 && p.guessing.Acquire(ctx, 1) == nil {
+		defer p.guessing.Release(1)
+		p.transmit(ctx, p.probesTo(p.plan.guesses), 8)
+	}
+}
 
 func (p *puncher) transmit(ctx context.Context, probes []probe, together int) bool {
 	for batch := range slices.Chunk(probes, together) {

@@ -14,7 +14,7 @@ import (
 
 const (
 	// probeRate is the packets a second that all of an agent's attempts may send
-	// in search of paths. Home routers begin to drop new flows not far above it.
+	// to punch holes. Each is a new flow to a router, which may limit them.
 	probeRate = 1000
 	// maxAttempts bounds the attempts that hold sockets at once.
 	maxAttempts = 32
@@ -45,6 +45,7 @@ type Peer struct {
 type Traverser struct {
 	attempts *semaphore.Weighted
 	gate     *gate
+	guessing *semaphore.Weighted // held by the one attempt that is guessing ports
 	pace     *rate.Limiter
 	network  networkWatch
 }
@@ -54,6 +55,7 @@ func NewTraverser() *Traverser {
 	return &Traverser{
 		attempts: semaphore.NewWeighted(maxAttempts),
 		gate:     newGate(),
+		guessing: semaphore.NewWeighted(1),
 		pace:     rate.NewLimiter(probeRate, 2*maxWidth),
 		network:  networkWatch{list: interfaceAddresses},
 	}
@@ -118,5 +120,5 @@ func (t *Traverser) admit(ctx context.Context, peer Peer) (*attempt, error) {
 		t.attempts.Release(1)
 		return nil, err
 	}
-	return &attempt{Peer: peer, pace: t.pace, pass: pass, attempts: t.attempts}, nil
+	return &attempt{Traverser: t, Peer: peer, pass: pass}, nil
 }

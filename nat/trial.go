@@ -17,15 +17,22 @@ const (
 )
 
 const (
-	// echoSize is some 30 full packets each way: enough to show heavy loss or a
-	// path that drops large packets, and within two round trips of slow start.
+	// echoSize is some 30 full packets each way: enough to show a path that drops
+	// large packets, and within two round trips of slow start.
 	echoSize = 36 << 10
 	// maxSlowdown is how much longer than the relay's a direct round trip may be.
 	maxSlowdown = 20 * time.Millisecond
 	// maxTimings gives a path a few chances, as one timing may meet a busy moment.
 	maxTimings = 6
-	// trialLossPercent is the most that a trial may lose.
-	trialLossPercent = 5
+
+	// A path may lose trialLossPercent. One echo is too small a sample to tell that
+	// by, so there are up to maxEchoes unless the loss is plainly low or high.
+	cleanLossPercent    = 1
+	trialLossPercent    = 3
+	hopelessLossPercent = 10
+	maxEchoes           = 6
+
+	maxRequests = 2*maxEchoes + maxTimings
 )
 
 // Why a path that was found is not used.
@@ -45,34 +52,55 @@ func (c lossCount) exceeds(percent int64) bool {
 
 // judge puts p on trial, and sets its round-trip time.
 func (p *Path) judge(ctx context.Context, relayRTT time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second+12*relayRTT)
-	defer cancel()
-	defer interruptOn(ctx, p.Conn.SetDeadline)()
-
-	block := make([]byte, 1+echoSize)
-	block[0] = askEcho
-	if _, err := p.Conn.Write(block); err != nil {
-		return fmt.Errorf("%w: %w", ErrNoData, err)
-	}
-	if _, err := io.ReadFull(p.Conn, block[1:]); err != nil {
-		return fmt.Errorf("%w: %w", ErrNoData, err)
-	}
-	for range maxTimings {
-		start := time.Now()
-		theirs, err := p.peerLosses()
-		if err != nil {
+	patience := 2*time.Second + 12*relayRTT
+	var lost lossCount
+	for echoes := 0; echoes == 0 || echoes < maxEchoes && lost.exceeds(cleanLossPercent); echoes++ {
+		var err error
+		if lost, err = p.sample(ctx, patience, echoSize); err != nil && echoes == 0 {
 			return fmt.Errorf("%w: %w", ErrNoData, err)
 		}
-		p.RTT = time.Since(start)
-		ours := p.losses()
-		if both := (lossCount{ours.Sent + theirs.Sent, ours.Lost + theirs.Lost}); both.exceeds(trialLossPercent) {
-			return fmt.Errorf("%w: %d of %d", ErrLossy, both.Lost, both.Sent)
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrLossy, err)
 		}
-		if p.RTT <= relayRTT+maxSlowdown {
-			return nil
+		if lost.exceeds(hopelessLossPercent) {
+			break
 		}
 	}
-	return fmt.Errorf("%w: a round trip of %v against %v", ErrSlower, p.RTT.Round(time.Millisecond), relayRTT.Round(time.Millisecond))
+	if lost.exceeds(trialLossPercent) {
+		return fmt.Errorf("%w: %d of %d", ErrLossy, lost.Lost, lost.Sent)
+	}
+	for timings := 1; p.RTT > relayRTT+maxSlowdown; timings++ {
+		if timings == maxTimings {
+			return fmt.Errorf("%w: a round trip of %v against %v", ErrSlower, p.RTT.Round(time.Millisecond), relayRTT.Round(time.Millisecond))
+		}
+		if _, err := p.sample(ctx, patience, 0); err != nil {
+			return fmt.Errorf("%w: %w", ErrNoData, err)
+		}
+	}
+	return nil
+}
+
+// sample has size bytes echoed, echoSize or none, then times a request for the
+// peer's losses. It returns the sum of both sides' so far.
+func (p *Path) sample(ctx context.Context, patience time.Duration, size int) (lossCount, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	defer interruptOn(ctx, p.Conn.SetDeadline)()
+	if size > 0 {
+		block := make([]byte, 1+size)
+		block[0] = askEcho
+		if _, err := p.Conn.Write(block); err != nil {
+			return lossCount{}, err
+		}
+		if _, err := io.ReadFull(p.Conn, block[1:]); err != nil {
+			return lossCount{}, err
+		}
+	}
+	start := time.Now()
+	theirs, err := p.peerLosses()
+	p.RTT = time.Since(start)
+	ours := p.losses()
+	return lossCount{ours.Sent + theirs.Sent, ours.Lost + theirs.Lost}, err
 }
 
 func (p *Path) peerLosses() (count lossCount, err error) {
@@ -99,7 +127,7 @@ func (p *Path) standTrial(ctx context.Context) error {
 
 func answerTrial(conn io.ReadWriter, losses func() lossCount) error {
 	var request [1]byte
-	for range 1 + maxTimings + 1 {
+	for range maxRequests {
 		_, err := io.ReadFull(conn, request[:])
 		if err != nil {
 			return err

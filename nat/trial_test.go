@@ -31,7 +31,9 @@ func TestTrial(t *testing.T) {
 		mute        bool
 		want        error
 	}{
-		"sound":           {ours: lossCount{30, 1}, their: lossCount{30, 1}},
+		"sound":           {ours: lossCount{30, 0}, their: lossCount{30, 0}},
+		"a little loss":   {ours: lossCount{200, 4}, their: lossCount{200, 4}},
+		"some loss":       {ours: lossCount{200, 9}, their: lossCount{200, 9}, want: ErrLossy},
 		"lossy going":     {ours: lossCount{30, 6}, their: lossCount{30, 0}, want: ErrLossy},
 		"lossy returning": {ours: lossCount{30, 0}, their: lossCount{30, 6}, want: ErrLossy},
 		"slower":          {delay: relayRTT + maxSlowdown + time.Millisecond, want: ErrSlower},
@@ -62,7 +64,7 @@ func TestWatch(t *testing.T) {
 		"a full path": {func(int) lossCount { return lossCount{1 << 28, 1 << 23} }, nil},
 		"bursts":      {func(n int) lossCount { return lossCount{1000, uint32(n % 3 * 300)} }, nil},
 		"late packet": {func(n int) lossCount { return lossCount{1000, ^uint32(0)} }, nil},
-		"heavy loss":  {func(int) lossCount { return lossCount{1000, 200} }, ErrLossy},
+		"heavy loss":  {func(int) lossCount { return lossCount{1000, 100} }, ErrLossy},
 		"and quiet":   {func(int) lossCount { return lossCount{5, 1} }, ErrLossy},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -95,7 +97,7 @@ func FuzzTrial(f *testing.F) {
 		if err == nil && !bytes.Contains(requests, []byte{chosen}) {
 			t.Error("chosen without being told so")
 		}
-		if answers.Len() > len(requests)+8*(maxTimings+2) {
+		if answers.Len() > len(requests)+8*maxRequests {
 			t.Errorf("%d bytes answered with %d", len(requests), answers.Len())
 		}
 	})

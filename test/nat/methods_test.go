@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"example.com/halfway/internal/natlab"
+	"example.com/halfway/internal/testbed"
 	"example.com/halfway/test/nat/rig"
 )
 
@@ -35,6 +36,20 @@ func TestEachMethodGoesDirect(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestManyConsumersGoDirectAtOnce(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, natlab.Config{A: natlab.Random, B: natlab.PortRestricted})
+	var consumers []*rig.Consumer
+	for range 16 {
+		consumers = append(consumers, r.Connect(r.Node.Operator, natlab.A, endpoint))
+	}
+	listener := expose(r, r.Node.Operator)
+	for _, consumer := range consumers {
+		consumer.AwaitRoute("direct")
+	}
+	testbed.Eventually(t, "each link keeps one socket", func() bool { return listener.Descriptors() < 2*len(consumers) })
 }
 
 func TestLinksStayRelayed(t *testing.T) {

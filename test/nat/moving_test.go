@@ -59,6 +59,17 @@ func TestATransferOutlivesEveryChangeOfRoute(t *testing.T) {
 	})
 }
 
+func TestDirectStreamsAreFaithful(t *testing.T) {
+	eachCarrier(t, func(t *testing.T, r *rig.Rig) {
+		r.On(natlab.B).Serve("expose", endpoint, r.LoadBackend(natlab.B))
+		consumer := r.Connect(r.Node.Operator, natlab.A, endpoint)
+		consumer.AwaitRoute("direct")
+		if report, err := r.Load(natlab.A, "check", "-timeout", testbed.Patience.String(), consumer.Address).CombinedOutput(); err != nil {
+			t.Errorf("%v:\n%s", err, report)
+		}
+	})
+}
+
 func TestAPathThatTurnsLossyIsLeft(t *testing.T) {
 	eachCarrier(t, func(t *testing.T, r *rig.Rig) {
 		consumer := tunnel(r)

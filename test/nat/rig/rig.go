@@ -4,6 +4,8 @@ package rig
 
 import (
 	"net"
+	"os/exec"
+	"strings"
 
 	"example.com/halfway/internal/natlab"
 	"example.com/halfway/internal/testbed"
@@ -48,6 +50,20 @@ func (r *Rig) On(host natlab.Host) testbed.Client { return r.Move(r.Node.Operato
 func (r *Rig) Move(client testbed.Client, host natlab.Host) testbed.Client {
 	client.Prefix = r.Prefix(host)
 	return client
+}
+
+// Load returns the tunnelload command on host.
+func (r *Rig) Load(host natlab.Host, args ...string) *exec.Cmd {
+	r.t.Helper()
+	return r.Command(host, append([]string{testbed.Build(r.t, "test/tools/tunnelload")}, args...)...)
+}
+
+// LoadBackend runs tunnelload's backend on host, and returns its address.
+func (r *Rig) LoadBackend(host natlab.Host) string {
+	r.t.Helper()
+	backend := testbed.Start(r.t, r.Load(host, "serve", "127.0.0.1:0"))
+	testbed.Eventually(r.t, "the backend listens", func() bool { return backend.Output() != "" })
+	return strings.TrimSpace(strings.TrimPrefix(backend.Output(), "listening on"))
 }
 
 // Backend serves each connection on host's loopback with handle, and returns its address.
