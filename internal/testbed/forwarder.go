@@ -18,6 +18,7 @@ type Forwarder struct {
 	idle     time.Duration
 	admit    func(first []byte) bool
 	record   *bytes.Buffer
+	paused   chan struct{} // nil unless paused
 }
 
 type flow struct {
@@ -53,6 +54,7 @@ func StartForwarder(t T, address, target string) *Forwarder {
 		_ = listener.Close()
 		<-accepting
 		f.Cut()
+		f.Resume()
 		workers.Wait()
 	})
 	return f
@@ -80,11 +82,13 @@ func (f *Forwarder) pass(flow *flow, from int) {
 		if f.idle > 0 && time.Since(flow.heard) > f.idle || first && f.admit != nil && !f.admit(buffer[:n]) {
 			flow.silent = true
 		}
-		silent := flow.silent
+		silent, paused := flow.silent, f.paused
 		if flow.heard = time.Now(); f.record != nil {
 			f.record.Write(buffer[:n])
 		}
-		f.mu.Unlock()
+		if f.mu.Unlock(); paused != nil {
+			<-paused
+		}
 		if !silent && n > 0 {
 			_, err = flow.ends[1-from].Write(buffer[:n])
 		}
@@ -123,6 +127,19 @@ func (f *Forwarder) Silence() {
 	f.locked(func() {
 		for flow := range f.flows {
 			flow.silent = true
+		}
+	})
+}
+
+// Pause holds everything back until Resume, which delivers it however late.
+func (f *Forwarder) Pause() { f.locked(func() { f.paused = make(chan struct{}) }) }
+
+// Resume ends a Pause.
+func (f *Forwarder) Resume() {
+	f.locked(func() {
+		if f.paused != nil {
+			close(f.paused)
+			f.paused = nil
 		}
 	})
 }
