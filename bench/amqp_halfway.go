@@ -13,8 +13,9 @@ type amqpHalfway struct {
 	node *testbed.Node
 }
 
-func startAMQPHalfway(b *Bench) amqpBroker {
-	node := testbed.StartNode(b)
+func startAMQPHalfway(b *Bench) amqpBroker { return amqpVia(b, testbed.StartNode(b)) }
+
+func amqpVia(b *Bench, node *testbed.Node) amqpHalfway {
 	key, err := sas.ParseConnection(node.Operator.ConnectionString())
 	b.Must(err)
 	return amqpHalfway{amqpClient{

@@ -86,7 +86,7 @@ func (f *Forwarder) pass(flow *flow, from int) {
 		if flow.heard = time.Now(); f.record != nil {
 			f.record.Write(buffer[:n])
 		}
-		if f.mu.Unlock(); paused != nil {
+		if f.mu.Unlock(); paused != nil && from == 0 {
 			<-paused
 		}
 		if !silent && n > 0 {
@@ -131,7 +131,7 @@ func (f *Forwarder) Silence() {
 	})
 }
 
-// Pause holds everything back until Resume, which delivers it however late.
+// Pause holds back what callers send until Resume, which delivers it however late.
 func (f *Forwarder) Pause() { f.locked(func() { f.paused = make(chan struct{}) }) }
 
 // Resume ends a Pause.

@@ -22,7 +22,7 @@ type ledger struct {
 	*rig
 	stopSending, stop context.CancelFunc
 	senders, others   sync.WaitGroup
-	hoarding          atomic.Bool // receivers wait, so that a backlog forms
+	hoarding          atomic.Bool // only senders work, so that a backlog forms
 
 	mu         sync.Mutex
 	sends      []send // each sender's in order
@@ -117,6 +117,9 @@ func (l *ledger) receive(ctx context.Context, node int) {
 // count adds one to a number in a session's state. If two ever held the session at
 // once, both would store the same number.
 func (l *ledger) count(ctx context.Context, node int) {
+	if l.hoarding.Load() {
+		return
+	}
 	session := l.request(ctx, node, "POST", "/turns/sessions?id=counter", "")
 	if session.Status != http.StatusCreated {
 		return
