@@ -81,10 +81,11 @@ func startTransfer(t *testing.T, conn net.Conn) *transfer {
 	})
 	x.done.Go(func() {
 		hash, buffer := sha256.New(), make([]byte, 64<<10)
-		for n := 0; x.err == nil; {
+		for x.err == nil {
 			start := time.Now()
 			_ = conn.SetReadDeadline(start.Add(testbed.Patience))
-			n, x.err = conn.Read(buffer)
+			n, err := conn.Read(buffer)
+			x.err = err
 			hash.Write(buffer[:n])
 			x.mu.Lock()
 			x.received, x.stall = x.received+n, max(x.stall, time.Since(start))

@@ -7,7 +7,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/pion/ice/v2" //nolint:depguard // it is what is measured
+	"github.com/pion/ice/v2"
 	"github.com/quic-go/quic-go"
 )
 
