@@ -81,6 +81,7 @@ func FuzzPage(f *testing.F) {
 		extras: &extras{notBefore: 5, patch: ref{&pack{id: 8}, 10, 0}, rewritten: true, deadLetterSource: "q"},
 	}
 	f.Add(full.append(nil, &pageCursor{}))
+	f.Add([]byte("\r\r011000")) // a negative time to live
 	f.Fuzz(func(t *testing.T, data []byte) {
 		read := func(data []byte) ([]byte, error) {
 			b := &Broker{entities: map[string]*Entity{}, err: errStillWanted} // stopped, so it sets no timers

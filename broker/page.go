@@ -175,14 +175,23 @@ func (l *loader) page(owner *Entity, page int64, f *fields) error {
 				notBefore: int64(f.number()), patch: l.ref(f, &last), deadLetterSource: l.text(f.text()), rewritten: flags&isRewritten != 0,
 			})
 		}
-		if f.short || e.part > TransferDeadLetters || e.reason > resubmitted || e.body.pack == nil ||
-			e.session == nil && owner.Source(e.part).RequiresSession() {
+		if f.short || e.sequence/pageLength != page || !owner.plausible(&e) {
 			return errDamagedRecord
 		}
 		owner.lastSequence = max(owner.lastSequence, e.sequence)
 		owner.Source(e.part).index(e)
 	}
 	return nil
+}
+
+// plausible reports whether e could have written entry, and has not loaded it yet.
+func (e *Entity) plausible(entry *entry) bool {
+	if entry.part > TransferDeadLetters || entry.state > message.Scheduled || entry.reason > resubmitted || entry.body.pack == nil {
+		return false
+	}
+	s := e.Source(entry.part)
+	return entry.enqueuedAt > 0 && (entry.expiresAt == 0 || entry.expiresAt > entry.enqueuedAt) &&
+		(entry.session != nil || !s.RequiresSession()) && s.all.get(entry.sequence) == nil
 }
 
 func (l *loader) ref(f *fields, last *pageCursor) ref {
