@@ -5,12 +5,15 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"github.com/Azure/go-amqp"
+	"github.com/gorilla/websocket"
 	"go.uber.org/goleak"
 
 	"example.com/halfway/broker"
@@ -19,6 +22,7 @@ import (
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/store/pebblestore"
+	"example.com/halfway/internal/wsconn"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -153,5 +157,20 @@ func TestAPasswordIsCheckedAndThenHandedOver(t *testing.T) {
 	<-conn.Done()
 	if e, ok := errors.AsType[*amqp.Error](conn.Err()); !ok || e.Condition != amqp.ErrCondConnectionForced {
 		t.Errorf("the connection ended with %v", conn.Err())
+	}
+}
+
+func TestAWebSocketOverTLSIsHandedOver(t *testing.T) {
+	ctx, n := startTwoNodes(t)
+	web := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { n.front.ServeWebSocket(ctx, w, r, "") }))
+	defer web.Close()
+	dialer := websocket.Dialer{TLSClientConfig: web.Client().Transport.(*http.Transport).TLSClientConfig}
+	ws, _, err := dialer.DialContext(ctx, "wss://"+web.Listener.Addr().String(), nil)
+	check(t, err)
+	conn := must(amqp.NewConn(ctx, wsconn.New(ws), &amqp.ConnOptions{SASLType: amqp.SASLTypePlain(keys.OperatorKeyName, secret)}))(t)
+	defer conn.Close()
+	check(t, must(must(conn.NewSession(ctx, nil))(t).NewSender(ctx, "q", nil))(t).Send(ctx, amqp.NewMessage(make([]byte, 200<<10)), nil))
+	if owner := n.owner.Connections(); owner != 1 {
+		t.Errorf("the owner serves %d connections", owner)
 	}
 }
