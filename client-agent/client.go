@@ -12,10 +12,12 @@ import (
 
 	"example.com/halfway/credentials"
 	"example.com/halfway/internal/agent"
+	"example.com/halfway/internal/datagram"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/sas"
 	"example.com/halfway/internal/wire"
+	"example.com/halfway/relay"
 )
 
 // Errors for errors.Is.
@@ -40,6 +42,7 @@ type Client struct {
 	settings
 	consumer *agent.Consumer
 	release  func()
+	backlog  datagram.Backlog
 }
 
 // New returns a client. It connects in the background, and reconnects by itself.
@@ -64,26 +67,47 @@ func New(c credentials.Credentials, options ...Option) (_ *Client, err error) {
 // Dial connects to the listener at path, and returns once the connection has
 // reached its target. The connection has CloseWrite, and outlives ctx.
 func (c *Client) Dial(ctx context.Context, path string) (net.Conn, error) {
-	name, err := names.Parse(path)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := c.consumer.Open(ctx, name, wire.StreamHeader{Confirm: true})
+	stream, err := c.open(ctx, path, wire.PurposePayload)
 	if err != nil {
 		return nil, err
 	}
 	return stream, nil
 }
 
+// DialPacket starts a flow to the UDP endpoint at path. As with a connected UDP
+// socket, each Write sends one datagram, or drops it if too many are waiting, and
+// each Read returns one.
+func (c *Client) DialPacket(ctx context.Context, path string) (net.Conn, error) {
+	stream, err := c.open(ctx, path, wire.PurposeDatagrams)
+	if err != nil {
+		return nil, err
+	}
+	return datagram.NewConn(stream, &c.backlog), nil
+}
+
+func (c *Client) open(ctx context.Context, path string, purpose wire.Purpose) (*relay.Stream, error) {
+	name, err := names.Parse(path)
+	if err != nil {
+		return nil, err
+	}
+	return c.consumer.Open(ctx, name, wire.StreamHeader{Purpose: purpose, Confirm: true})
+}
+
 // DialContext is Dial for http.Transport and the like. It takes the host as a path
 // in the order of DNS, so http://api.office/ reaches office/api. The port is ignored.
-func (c *Client) DialContext(ctx context.Context, _, address string) (net.Conn, error) {
-	return c.Dial(ctx, PathOfHost(address))
+// For the network "udp" it is DialPacket.
+func (c *Client) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	return c.Dialer(PathOfHost(address))(ctx, network, address)
 }
 
 // Dialer returns a DialContext function that always reaches path, whatever the address.
 func (c *Client) Dialer(path string) func(ctx context.Context, network, address string) (net.Conn, error) {
-	return func(ctx context.Context, _, _ string) (net.Conn, error) { return c.Dial(ctx, path) }
+	return func(ctx context.Context, network, _ string) (net.Conn, error) {
+		if strings.HasPrefix(network, "udp") {
+			return c.DialPacket(ctx, path)
+		}
+		return c.Dial(ctx, path)
+	}
 }
 
 // PathOfHost turns api.office, with or without a port, into office/api. A host

@@ -1,24 +1,29 @@
 package client
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"io"
 	"iter"
 	"net"
+	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"example.com/halfway/internal/agent"
+	"example.com/halfway/internal/crowd"
+	"example.com/halfway/internal/datagram"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/locator"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/socket"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/relay"
 )
-
-// acceptPause is for when descriptors have run out.
-const acceptPause = 50 * time.Millisecond
 
 // Status is a name's links and traffic.
 type Status = agent.Status
@@ -28,42 +33,78 @@ type LinkStatus = agent.LinkStatus
 
 // Forwarder serves a local address by connecting each caller to a name.
 type Forwarder struct {
-	client   *Client
-	path     names.Path
-	remote   *agent.Remote
-	release  func()
-	listener net.Listener
+	client  *Client
+	path    names.Path
+	remote  *agent.Remote
+	release func()
+	bound   io.Closer
+	addr    net.Addr
+	kind    wire.Kind
 
 	ctx     context.Context // its end resets the connections
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 }
 
-// Forward binds local, which is a port on loopback, HOST:PORT or unix://PATH; ""
-// takes a free port. It returns once the node has accepted the key for path, even
-// if no listener is there yet. ctx bounds only that wait.
+// Forward binds local, which is a port on loopback, HOST:PORT, udp://HOST:PORT or
+// unix://PATH; "" takes a free port. Without a scheme it is UDP if the name's listener
+// is. It returns once the node has accepted the key for path, even if no listener is
+// there yet. ctx bounds only that wait.
 func (c *Client) Forward(ctx context.Context, path, local string) (_ *Forwarder, err error) {
 	f := &Forwarder{client: c}
 	if f.path, err = names.Parse(path); err != nil {
 		return nil, err
 	}
-	if local == "" {
-		local = "0"
-	}
-	at, err := locator.Parse(local, "127.0.0.1")
+	at, err := locator.Parse(cmp.Or(local, "0"), "127.0.0.1")
 	if err != nil {
 		return nil, err
 	}
-	if f.listener, err = at.Listen(ctx); err != nil {
+	if at.Scheme == locator.HTTPS {
+		return nil, fault.New(fault.Invalid, "the local address has no TLS; write it as a port, or as http://HOST:PORT")
+	}
+	// Bound first, so that a clash is reported even while the node is away.
+	if err := f.bind(ctx, at); err != nil {
 		return nil, err
 	}
 	if f.remote, f.release, err = c.reach(ctx, f.path); err != nil {
-		_ = f.listener.Close()
+		_ = f.bound.Close()
+		return nil, err
+	}
+	if err := f.matchKind(ctx, at, strings.Contains(local, "://")); err != nil {
+		f.release()
 		return nil, err
 	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
-	f.workers.Go(f.accept)
+	f.workers.Go(f.run)
 	return f, nil
+}
+
+func (f *Forwarder) bind(ctx context.Context, at locator.Locator) error {
+	if at.Scheme == locator.UDP {
+		conn, err := at.ListenUDP(ctx)
+		if err == nil {
+			f.bound, f.addr = conn, conn.LocalAddr()
+		}
+		return err
+	}
+	listener, err := at.Listen(ctx)
+	if err == nil {
+		f.bound, f.addr = listener, listener.Addr()
+	}
+	return err
+}
+
+// matchKind leaves a socket of the listener's protocol bound, or none.
+func (f *Forwarder) matchKind(ctx context.Context, at locator.Locator, explicit bool) error {
+	endpoint, _, _ := f.remote.Endpoint(ctx) // reach has seen it succeed
+	if f.kind = endpoint.Kind; f.kind == "" || (f.kind == wire.KindDatagram) == (at.Scheme == locator.UDP) {
+		return nil
+	}
+	if _ = f.bound.Close(); explicit {
+		return fault.New(fault.Invalid, "/%s is of kind %s, which %s:// cannot reach; give just a port", f.path, f.kind, at.Scheme)
+	}
+	at.Scheme = locator.UDP
+	return f.bind(ctx, at)
 }
 
 // reach holds a name once the node has said that the key may send to it.
@@ -86,18 +127,23 @@ func (c *Client) reach(ctx context.Context, path names.Path) (*agent.Remote, fun
 	return remote, release, nil
 }
 
-func (f *Forwarder) accept() {
-	for {
-		conn, err := f.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
+func (f *Forwarder) run() {
+	switch bound := f.bound.(type) {
+	case net.Listener:
+		for conn := range port.Accept(bound, f.client.log) {
+			f.workers.Go(func() { f.serve(conn) })
 		}
-		if err != nil {
-			f.client.log.Warn("cannot accept a connection", "error", err)
-			time.Sleep(acceptPause)
-			continue
-		}
-		f.workers.Go(func() { f.serve(conn) })
+	case *net.UDPConn:
+		complaints := rate.Sometimes{Interval: time.Second}
+		(&datagram.Server{
+			Flows: crowd.New(datagram.MaxFlows), Backlog: &f.client.backlog, Idle: datagram.FlowIdle,
+			Open: func(ctx context.Context, _, _ netip.AddrPort) (*relay.Stream, error) {
+				return f.remote.Open(ctx, wire.StreamHeader{Purpose: wire.PurposeDatagrams})
+			},
+			Failed: func(err error) {
+				complaints.Do(func() { f.client.log.Warn("cannot forward datagrams", "path", f.path, "error", err) })
+			},
+		}).Serve(bound)
 	}
 }
 
@@ -120,7 +166,16 @@ func (f *Forwarder) serve(conn net.Conn) {
 }
 
 // Addr is the local address.
-func (f *Forwarder) Addr() net.Addr { return f.listener.Addr() }
+func (f *Forwarder) Addr() net.Addr { return f.addr }
+
+// URL is the local address of an HTTP endpoint. It is "" for other kinds, and if no
+// listener was there at the start.
+func (f *Forwarder) URL() string {
+	if _, tcp := f.addr.(*net.TCPAddr); !tcp || f.kind != wire.KindHTTP {
+		return ""
+	}
+	return "http://" + f.addr.String() + "/"
+}
 
 // Status reports on the links to the name's listeners.
 func (f *Forwarder) Status() Status { return f.remote.Status() }
@@ -153,7 +208,7 @@ func (f *Forwarder) Routes(ctx context.Context) iter.Seq[LinkStatus] {
 // Shutdown frees the local address, waits until the open connections end or ctx
 // does, and resets those that are left.
 func (f *Forwarder) Shutdown(ctx context.Context) {
-	_ = f.listener.Close()
+	_ = f.bound.Close()
 	defer context.AfterFunc(ctx, f.cancel)()
 	f.workers.Wait()
 	f.cancel()

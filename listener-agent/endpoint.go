@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -38,6 +39,7 @@ type Endpoint struct {
 	identity *relay.Identity
 	listener *agent.Listener
 	release  func()
+	workers  sync.WaitGroup // they end with the listener
 
 	// All callers of Shutdown share one drain, which the least patient cuts short.
 	draining  context.Context
@@ -49,6 +51,9 @@ func register(ctx context.Context, c credentials.Credentials, path string, kind 
 	e := &Endpoint{release: func() {}}
 	if e.path, err = names.Parse(path); err != nil {
 		return nil, err
+	}
+	if s.httpOnly != "" && kind != wire.KindHTTP {
+		return nil, fault.New(fault.Invalid, "%s is for an HTTP target; write the target as http://HOST:PORT", s.httpOnly)
 	}
 	if s.identityFile != "" {
 		if s.link.Identity, err = loadIdentity(s.identityFile); err != nil {
@@ -81,6 +86,14 @@ func (e *Endpoint) busy() bool {
 // Fingerprint identifies this listener's key, for consumers that pin it.
 func (e *Endpoint) Fingerprint() string { return e.identity.Fingerprint().String() }
 
+// URL is where callers without an agent find an HTTP endpoint. For others it is "".
+func (e *Endpoint) URL() string { return cmp.Or(e.listener.Public(), &wire.PublicAddress{}).URL }
+
+// PublicPort is the HOST:PORT of the endpoint's public port, or "".
+func (e *Endpoint) PublicPort() string {
+	return cmp.Or(e.listener.Public(), &wire.PublicAddress{}).Port
+}
+
 // Registered reports whether the node knows the listener at this moment.
 func (e *Endpoint) Registered() bool { return e.listener.Registered() }
 
@@ -100,6 +113,7 @@ func (e *Endpoint) Shutdown(ctx context.Context) {
 	e.closeOnce.Do(func() {
 		e.listener.Shutdown(e.draining)
 		e.cutShort()
+		e.workers.Wait()
 		e.release()
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"example.com/halfway/internal/agent"
+	"example.com/halfway/internal/httplink"
+	"example.com/halfway/internal/httptarget"
 	"example.com/halfway/internal/wire"
 )
 
@@ -17,10 +19,17 @@ type settings struct {
 	identityFile string
 	log          *slog.Logger
 	session      *agent.Session
+
+	http          httptarget.Config
+	passwordsFile string
+	intercept     func(httplink.Transport) httplink.Transport
+	proxyProtocol int
+	// httpOnly names an option that was given and needs an HTTP target.
+	httpOnly string
 }
 
 func newSettings(options []Option) *settings {
-	s := &settings{log: slog.New(slog.DiscardHandler)}
+	s := &settings{log: slog.New(slog.DiscardHandler), http: httptarget.Config{ResponseTimeout: DefaultResponseTimeout}}
 	for _, option := range options {
 		option(s)
 	}

@@ -26,7 +26,6 @@ const (
 	// that slow callers cannot keep a quick one out.
 	MaxGreeting = 4096
 
-	acceptPause = 50 * time.Millisecond // when descriptors run out
 	sniffLength = 4
 
 	plainHTTPRefusal = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n" +
@@ -56,16 +55,7 @@ type Port struct {
 func (p *Port) Serve(ctx context.Context, l net.Listener) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
-	for {
-		conn, err := l.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			p.Log.Warn("cannot accept a connection", "error", err)
-			time.Sleep(acceptPause)
-			continue
-		}
+	for conn := range Accept(l, p.Log) {
 		greeted := p.admit(ctx, conn)
 		handlers.Go(func() {
 			serve, err := p.greet(ctx, conn)
@@ -150,8 +140,7 @@ func sniff(conn net.Conn) ([]byte, error) {
 }
 
 func (p *Port) allowsPlaintext(from net.Addr) bool {
-	peer, err := netip.ParseAddrPort(from.String())
-	return err == nil && slices.ContainsFunc(p.Plaintext, func(allowed netip.Prefix) bool { return allowed.Contains(peer.Addr().Unmap()) })
+	return slices.ContainsFunc(p.Plaintext, func(allowed netip.Prefix) bool { return allowed.Contains(AddressOf(from).Addr()) })
 }
 
 func refusePlaintext(conn net.Conn, isAMQP bool) error {

@@ -1,0 +1,57 @@
+package httplink
+
+import (
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// callerBody is read by an upload, which may outlast the handler.
+type callerBody struct {
+	exchange *Exchange
+	small    bool
+	whole    atomic.Bool
+
+	reading  sync.Mutex
+	finished bool
+	due      *time.Timer
+}
+
+func (b *callerBody) Read(p []byte) (int, error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
+	if b.finished {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	x := b.exchange
+	if x.Length > 0 { // a stream of unknown length may be quiet by design
+		defer x.watch(&b.due)()
+	}
+	n, err := x.r.Body.Read(p)
+	b.whole.Store(err == io.EOF) //nolint:errorlint // readers return it bare
+	return n, err
+}
+
+func (b *callerBody) Ready() bool { return b.small }
+
+func (b *callerBody) Trailer() http.Header {
+	dropClaims(b.exchange.r.Trailer)
+	return b.exchange.r.Trailer
+}
+
+// finish ends the reading, which net/http does not allow once the handler has returned.
+func (b *callerBody) finish() {
+	if b.whole.Load() {
+		return
+	}
+	if x := b.exchange; x.r.ProtoMajor > 1 {
+		_ = x.r.Body.Close()
+	} else if x.ctx.Err() == nil {
+		_ = x.control.SetReadDeadline(time.Now().Add(lastRead))
+	}
+	b.reading.Lock()
+	defer b.reading.Unlock()
+	b.finished = true
+}
