@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -21,17 +22,22 @@ func (f *clientFlags) add(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.pins, "pin", nil, "admit only a listener with this `fingerprint`; repeatable")
 }
 
-func (f *clientFlags) client(a *app) (*client.Client, error) {
+func (f *clientFlags) options(a *app) ([]client.Option, error) {
 	webSocket, err := f.webSocket()
-	if err != nil {
-		return nil, err
-	}
 	options := []client.Option{client.Logger(a.logger()), client.OfflineGrace(f.offlineGrace), client.Pin(f.pins...)}
 	if f.noDirect {
 		options = append(options, client.NoDirect())
 	}
 	if webSocket {
 		options = append(options, client.WebSocketOnly())
+	}
+	return options, err
+}
+
+func (f *clientFlags) client(a *app) (*client.Client, error) {
+	options, err := f.options(a)
+	if err != nil {
+		return nil, err
 	}
 	c, err := a.credentials()
 	if err != nil {
@@ -45,7 +51,7 @@ func connectCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "connect PATH [LOCAL]",
 		Short: "Make a name reachable on this machine",
-		Long: "Make a name reachable at LOCAL: a port on loopback, HOST:PORT, unix://PATH, or - for standard input and output. " +
+		Long: "Make a name reachable at LOCAL: a port on loopback, HOST:PORT, udp://HOST:PORT, unix://PATH, or - for standard input and output. " +
 			"Without LOCAL it takes a free port.",
 		Example: "  halfway connect office/db 15432\n" +
 			"  ssh -o ProxyCommand='halfway connect office/ssh -' user@office",
@@ -73,7 +79,11 @@ func connect(ctx context.Context, a *app, c *client.Client, flags *clientFlags, 
 		return unlessStopped(ctx, err)
 	}
 	address := forwarder.Addr().String()
-	_ = a.printLine(event{Event: "ready", Address: address, Path: path}, "Forwarding %s to %s", address, path)
+	shown := cmp.Or(forwarder.URL(), address)
+	if forwarder.Addr().Network() == "udp" {
+		shown = "udp://" + address
+	}
+	_ = a.printLine(event{Event: "ready", Address: address, Path: path, URL: forwarder.URL()}, "Forwarding %s to %s", shown, path)
 
 	var reporting sync.WaitGroup
 	defer reporting.Wait()

@@ -11,6 +11,8 @@ type event struct {
 	Path        string `json:"path,omitempty"`
 	Target      string `json:"target,omitempty"`
 	Fingerprint string `json:"fingerprint,omitempty"`
+	URL         string `json:"url,omitempty"`
+	Inspector   string `json:"inspector,omitempty"`
 
 	Route   string `json:"route,omitempty"`
 	Carrier string `json:"carrier,omitempty"`

@@ -1,71 +1,29 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"example.com/halfway/credentials"
+	"example.com/halfway/internal/inspect"
 	listener "example.com/halfway/listener-agent"
 )
 
-// listenerFlags are those of the commands that serve a name.
-type listenerFlags struct {
-	linkFlags
-	listed, shared bool
-	identity       string
-}
-
-func (f *listenerFlags) add(flags *pflag.FlagSet) {
-	f.linkFlags.add(flags)
-	flags.BoolVar(&f.listed, "listed", false, "show the name in the registry to callers without a key")
-	flags.BoolVar(&f.shared, "shared", false, "let several listeners serve the name")
-	flags.StringVar(&f.identity, "identity", "", "the `file` with the key that consumers may pin (default: in the user's settings)")
-}
-
-func (f *listenerFlags) options(a *app) ([]listener.Option, error) {
-	webSocket, err := f.webSocket()
-	options := []listener.Option{listener.Logger(a.logger()), listener.OfflineGrace(f.offlineGrace)}
-	add := func(wanted bool, option listener.Option) {
-		if wanted {
-			options = append(options, option)
-		}
-	}
-	add(f.listed, listener.Listed())
-	add(f.shared, listener.Shared())
-	add(f.noDirect, listener.NoDirect())
-	add(webSocket, listener.WebSocketOnly())
-	return append(options, listener.IdentityFile(f.identityFile(a))), err
-}
-
-// identityFile is "" where nothing can be kept, as in a read-only container.
-func (f *listenerFlags) identityFile(a *app) string {
-	if f.identity != "" {
-		return f.identity
-	}
-	dir, err := credentials.ConfigDir()
-	if err == nil {
-		if err = os.MkdirAll(dir, 0o700); err == nil {
-			return filepath.Join(dir, "identity.pem")
-		}
-	}
-	a.logger().Info("the listener's fingerprint will change at each start; pass --identity to keep it", "error", err)
-	return ""
-}
-
 func exposeCommand(a *app) *cobra.Command {
-	var flags listenerFlags
+	var flags exposeFlags
 	command := &cobra.Command{
 		Use:   "expose PATH TARGET",
 		Short: "Serve a name by connecting its consumers to a target",
-		Long:  "Serve a name by connecting its consumers to TARGET: a port on this machine, HOST:PORT, tcp://HOST:PORT or unix://PATH.",
+		Long: "Serve a name by connecting its consumers to TARGET: a port on this machine, HOST:PORT, " +
+			"or a tcp://, udp://, unix://, http://, https:// or h2c:// URL.",
 		Example: "  halfway expose office/db 5432\n" +
-			"  halfway expose office/docker unix:///var/run/docker.sock",
+			"  halfway expose demo http://localhost:3000 --public --inspect\n" +
+			"  halfway expose office/dns udp://localhost:53 --public --port 20053",
 		Args: cobra.ExactArgs(2),
 		RunE: func(command *cobra.Command, args []string) error {
 			return expose(command.Context(), a, &flags, args[0], args[1])
@@ -75,7 +33,7 @@ func exposeCommand(a *app) *cobra.Command {
 	return command
 }
 
-func expose(ctx context.Context, a *app, flags *listenerFlags, path, target string) error {
+func expose(ctx context.Context, a *app, flags *exposeFlags, path, target string) error {
 	options, err := flags.options(a)
 	if err != nil {
 		return err
@@ -84,14 +42,73 @@ func expose(ctx context.Context, a *app, flags *listenerFlags, path, target stri
 	if err != nil {
 		return err
 	}
-	endpoint, err := listener.Expose(ctx, c, path, target, options...)
+	e, err := flags.start(ctx, a, c, path, target, options)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	ready := event{Event: "ready", Address: path, Path: path, Target: target, Fingerprint: endpoint.Fingerprint()}
-	_ = a.print(ready, func(w io.Writer) {
-		fmt.Fprintf(w, "Serving %s from %s\nReach it with: halfway connect %s\nFingerprint, for --pin: %s\n",
-			printable(path), printable(target), printable(path), ready.Fingerprint)
-	})
-	return flags.await(ctx, endpoint, endpoint.Shutdown)
+	ready := event{Event: "ready", Address: cmp.Or(e.PublicPort(), path), Path: path, Target: target, Fingerprint: e.Fingerprint(), URL: e.URL()}
+	if flags.public && e.URL() != "" {
+		ready.Address = e.URL()
+	}
+	if e.inspector != nil {
+		ready.Inspector = e.inspector.URL
+	}
+	_ = a.print(ready, func(w io.Writer) { e.describe(w, ready, flags.public, isTerminal(a.stdout)) })
+	return flags.await(ctx, e, e.Shutdown)
+}
+
+// exposure is a running `expose`.
+type exposure struct {
+	*listener.Endpoint
+	inspector *inspect.Server // or nil
+}
+
+// start exposes a target with what options returned, and any more.
+func (f *exposeFlags) start(ctx context.Context, a *app, c credentials.Credentials, path, target string, options []listener.Option) (_ *exposure, err error) {
+	e := &exposure{}
+	if f.inspect {
+		recorder := inspect.NewRecorder(int64(f.inspectMemory))
+		if e.inspector, err = inspect.Listen(ctx, recorder, path, f.inspectAddress); err != nil {
+			return nil, err
+		}
+		options = append(options, listener.Intercept(recorder.Wrap))
+	}
+	if e.Endpoint, err = listener.Expose(ctx, c, path, target, options...); err != nil {
+		e.inspector.Close()
+		return nil, err
+	}
+	if e.inspector != nil {
+		e.inspector.Start(a.logger())
+	}
+	if f.public && e.URL() == "" && e.PublicPort() == "" {
+		a.logger().Warn("the node has no --public-ports, so callers without a key can come only by WebSocket", "path", path)
+	}
+	return e, nil
+}
+
+// Shutdown is the endpoint's, and closes the inspector.
+func (e *exposure) Shutdown(ctx context.Context) {
+	e.Endpoint.Shutdown(ctx)
+	e.inspector.Close()
+}
+
+func (e *exposure) describe(w io.Writer, ready event, public, toTerminal bool) {
+	path := printable(ready.Path)
+	fmt.Fprintf(w, "Serving %s from %s\n", path, printable(ready.Target))
+	switch {
+	case public && ready.Address != ready.Path:
+		fmt.Fprintf(w, "Public at %s\n", printable(ready.Address))
+	case ready.URL != "":
+		fmt.Fprintf(w, "At %s, with a token from: halfway token %s\n", printable(ready.URL), path)
+	}
+	if public && ready.URL == "" && !strings.Contains(ready.Target, "://") {
+		fmt.Fprint(w, "For a web server, write the target as http://HOST:PORT to get a URL\n")
+	}
+	fmt.Fprintf(w, "Reach it with: halfway connect %s\nFingerprint, for --pin: %s\n", path, ready.Fingerprint)
+	switch {
+	case e.inspector != nil && toTerminal:
+		fmt.Fprintf(w, "Inspector: %s\n", e.inspector.Page())
+	case e.inspector != nil:
+		fmt.Fprintf(w, "Inspector: %s; for the link that opens it, run: halfway inspect url\n", ready.Inspector)
+	}
 }

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"example.com/halfway/internal/wire"
 )
 
 func (g *Gate) trusts(addr netip.Addr) bool {
@@ -29,8 +31,12 @@ func (g *Gate) locateCaller(call *Call, r *http.Request) {
 		return strings.TrimSpace(values[len(values)-1])
 	}
 	for _, hop := range slices.Backward(list("X-Forwarded-For")) {
-		addr, err := netip.ParseAddr(strings.TrimSpace(hop))
+		// Some proxies add the port. What is no address at all must not pass for the proxy's.
+		addr, err := netip.ParseAddr(wire.HostOnly(strings.TrimSpace(hop)))
 		if err != nil {
+			if hop != "" {
+				call.Caller = netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
+			}
 			break
 		}
 		if call.Caller = netip.AddrPortFrom(addr.Unmap(), 0); !g.trusts(call.Caller.Addr()) {
@@ -41,4 +47,14 @@ func (g *Gate) locateCaller(call *Call, r *http.Request) {
 		call.Scheme = scheme
 	}
 	call.Host = cmp.Or(last("X-Forwarded-Host"), call.Host)
+}
+
+// HostOf returns the host that the caller used, with any port.
+func (g *Gate) HostOf(r *http.Request) string {
+	if len(g.TrustedProxies) == 0 {
+		return r.Host
+	}
+	var call Call
+	g.locateCaller(&call, r)
+	return call.Host
 }

@@ -23,7 +23,7 @@ func (n *Node) servePort(context.Context) error {
 	handoff := port.NewHandoff(n.listeners[0].Addr())
 	n.port.HTTP = handoff.Give
 	n.port.Plaintext = append([]netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}, n.config.AllowPlaintext...)
-	n.serveOn(handoff, http.HandlerFunc(n.serveHTTP))
+	n.runServer(handoff, &http.Server{Handler: http.HandlerFunc(n.serveCaller), ConnState: port.Seat(n.public.callers)})
 	for _, l := range n.listeners {
 		n.onDrain(func(context.Context) { _ = l.Close() })
 		n.spawn(func(context.Context) { n.port.Serve(n.serving, l) })
@@ -31,14 +31,24 @@ func (n *Node) servePort(context.Context) error {
 	return nil
 }
 
+// serveCaller bounds net/http's wait for the rest of a body that nobody has read.
+func (n *Node) serveCaller(w http.ResponseWriter, r *http.Request) {
+	if n.serveHTTP(w, r); r.ContentLength != 0 && r.ProtoMajor == 1 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headerTimeout))
+	}
+}
+
 // serveOn serves HTTP until the node has drained.
 func (n *Node) serveOn(l net.Listener, handler http.Handler) {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		BaseContext: func(net.Listener) context.Context { return n.running },
-		ErrorLog:    slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
-		Protocols:   new(http.Protocols),
-	}
+	n.runServer(l, &http.Server{Handler: handler})
+}
+
+func (n *Node) runServer(l net.Listener, server *http.Server) {
+	server.ReadHeaderTimeout, server.IdleTimeout, server.MaxHeaderBytes = headerTimeout, idleTimeout, maxHeaderBytes
+	server.BaseContext = func(net.Listener) context.Context { return n.running }
+	server.ErrorLog = slog.NewLogLogger(n.log.Handler(), slog.LevelDebug)
+	server.HTTP2 = &http.HTTP2Config{WriteByteTimeout: idleTimeout}
+	server.Protocols = new(http.Protocols)
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
