@@ -23,8 +23,8 @@ const (
 const (
 	chunkBytes = 64 << 10 // exceeded only by a chunk of one event
 	// A span ends with the chunk that brings it to either of these.
-	spanBytes  = 128 << 10
-	spanChunks = 64
+	spanBytes  = 16 << 10
+	spanChunks = 32
 )
 
 // axis is one of the three measures that never fall along a log. The numbers are stored.
