@@ -26,13 +26,16 @@ type Service struct{ Tree *registry.Tree }
 
 // Serves implements servicebus.Service.
 func (s Service) Serves(_ context.Context, namespace string, path names.Path) bool {
-	leaf := s.Tree.Find(namespace, path)
-	return leaf != nil && leaf.Kind == wire.KindHub
+	if leaf := s.Tree.Find(namespace, path); leaf != nil {
+		return leaf.Kind == wire.KindHub
+	}
+	// The path of a reader in $Default ends here, and only this package can tell it that its hub is missing.
+	return strings.EqualFold(path.Base(), "ConsumerGroups")
 }
 
 // find returns the hub at or above an address, and the segments beneath it.
 func (s Service) find(c *servicebus.Client, a servicebus.Address) (*broker.EventHub, []string, error) {
-	path := a.Path
+	path := a.Path.Parent()
 	if leaf := s.Tree.Find(c.Namespace(), a.Path); leaf != nil {
 		path = leaf.Path
 	}
