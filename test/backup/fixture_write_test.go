@@ -38,7 +38,11 @@ func fill(node *testbed.Node) (questions [][]string) {
 		receive shop/orders --then dead-letter --reason broken
 		receive shop/orders --then defer
 		queue create shop/carts --sessions
-		send shop/carts apple --session ann`)
+		send shop/carts apple --session ann
+		hub create log --partitions 1 --retention never
+		send log first --partition-key boiler -p celsius=21
+		send log ` + strings.Repeat("long", 300) + `
+		hub tail log --group archive --count 1`)
 	node.Restart() // so that the embedded store has both sorted files and a log
 	run(`
 		topic create events
@@ -46,6 +50,7 @@ func fill(node *testbed.Node) (questions [][]string) {
 		subscription create events big --filter size>2 --action SET[seen]=1
 		send events small -p size=1
 		send events big -p size=5 -p colour=blue
+		send log last
 		namespace create acme
 		queue create jobs --namespace acme
 		send jobs tenant --namespace acme`)
@@ -57,6 +62,9 @@ func fill(node *testbed.Node) (questions [][]string) {
 		peek shop/carts --session ann
 		peek events/subscriptions/all
 		peek events/subscriptions/big
+		hub show log
+		hub tail log --from start --count 1
+		hub tail log --from 1 --no-follow
 		peek jobs --namespace acme`)) {
 		questions = append(questions, strings.Fields(line))
 	}
