@@ -8,9 +8,10 @@ import (
 	"example.com/halfway/internal/fault"
 )
 
-// emulatorConfig is the UserConfig in the Config.json of Microsoft's Service Bus emulator.
+// emulatorConfig is the UserConfig in the Config.json of Microsoft's Service Bus or Event Hubs emulator.
 type emulatorConfig struct {
-	Namespaces []struct{ Queues, Topics []emulatorEntity }
+	Namespaces      []struct{ Queues, Topics []emulatorEntity }
+	NamespaceConfig []emulatorHubs
 }
 
 type emulatorEntity struct {
@@ -30,6 +31,9 @@ type emulatorRule struct {
 }
 
 func (c *emulatorConfig) manifest() (m Manifest, err error) {
+	if len(c.Namespaces) == 0 && len(c.NamespaceConfig) == 1 {
+		return c.NamespaceConfig[0].manifest()
+	}
 	if len(c.Namespaces) != 1 {
 		return m, fault.New(fault.Invalid, "UserConfig has %d Namespaces; give it one, whose entities go into the namespace of your key", len(c.Namespaces))
 	}

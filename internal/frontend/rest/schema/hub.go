@@ -1,6 +1,8 @@
 package schema
 
 import (
+	"encoding/json"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -62,6 +64,25 @@ type Ownership struct {
 	Owner     string    `json:"owner"`
 	ETag      string    `json:"etag,omitempty"`
 	Updated   time.Time `json:"updated,omitzero"`
+}
+
+// emulatorHubs is a namespace of the Event Hubs emulator. Its consumer groups need no creating.
+type emulatorHubs struct {
+	Entities []struct {
+		Name           string
+		PartitionCount json.Number
+	}
+}
+
+func (n emulatorHubs) manifest() (m Manifest, _ error) {
+	for _, hub := range n.Entities {
+		settings, err := SettingsFromAzure(Hub, map[string]string{"PartitionCount": hub.PartitionCount.String()})
+		if err != nil {
+			return m, fmt.Errorf("hub %.80q: %w", hub.Name, err)
+		}
+		m.Entities = append(m.Entities, Definition{Kind: Hub, Path: hub.Name, Settings: settings})
+	}
+	return m, nil
 }
 
 // Place is where an event is, under the names of BrokerProperties.
