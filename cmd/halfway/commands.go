@@ -8,7 +8,7 @@ import (
 
 func relayCommands(a *app) []*cobra.Command {
 	return slices.Concat(
-		[]*cobra.Command{exposeCommand(a), connectCommand(a), lsCommand(a)},
+		[]*cobra.Command{exposeCommand(a), connectCommand(a), inspectCommand(a), lsCommand(a)},
 		proxyCommands(a), listenCommands(a), sidecarCommands(a), doctorCommands(a))
 }
 
