@@ -2,4 +2,4 @@ package main
 
 import "github.com/spf13/cobra"
 
-func sidecarCommands(*app) []*cobra.Command { return nil }
+func sidecarCommands(a *app) []*cobra.Command { return []*cobra.Command{statusCommand(a)} }
