@@ -64,6 +64,7 @@ func (f *messageFlags) message() schema.Message {
 type sender struct {
 	*app
 	flags            messageFlags
+	links            clientFlags // for one-way endpoints
 	lines, jsonLines bool
 	wait             time.Duration
 	batchCount       int
@@ -85,15 +86,22 @@ func sendCommand(a *app) *cobra.Command {
 				fmt.Fprintln(a.stderr, "Reading standard input; end it with Ctrl-D.")
 			}
 			return a.withMailbox(args[0], func(to mailbox) error {
+				input := bufio.NewReader(input)
+				if handled, err := s.tryOneWay(command.Context(), to, input); handled {
+					return err
+				}
 				if !s.lines && !s.jsonLines {
 					return s.sendOne(command.Context(), to, input)
 				}
 				sent := a.progress("Sent")
-				return sent.finish(s.sendLines(command.Context(), to, input, sent))
+				return sent.finish(s.eachBatch(command.Context(), input, func(batch []schema.Message) error {
+					return s.postAll(command.Context(), to, batch, sent)
+				}))
 			})
 		},
 	}
 	s.flags.register(command)
+	s.links.addForSend(command.Flags())
 	command.Flags().BoolVar(&s.lines, "lines", false, "send each line as a message")
 	command.Flags().BoolVar(&s.jsonLines, "json-lines", false, "send each line as a message in the form that receive --json prints")
 	durationVar(command.Flags(), &s.wait, "wait", time.Minute, "how long to wait for room in a full buffer")
@@ -159,13 +167,14 @@ func interruptibly[T any](ctx context.Context, read func() (T, error)) (T, error
 	}
 }
 
-func (s *sender) sendLines(ctx context.Context, to mailbox, input io.Reader, sent *progress) error {
+// eachBatch calls send with the lines of input, as they come.
+func (s *sender) eachBatch(ctx context.Context, input io.Reader, send func([]schema.Message) error) error {
 	// The inner reader shows whether more input is at hand, so that a slow writer's lines are not held back.
 	raw := bufio.NewReaderSize(input, sendBatchBytes)
 	lines := lineReader{raw: raw, text: bufio.NewReader(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))}
 	for {
 		batch, readErr := interruptibly(ctx, func() ([]schema.Message, error) { return s.readBatch(&lines) })
-		if err := s.postAll(ctx, to, batch, sent); err != nil || errors.Is(readErr, io.EOF) {
+		if err := send(batch); err != nil || errors.Is(readErr, io.EOF) {
 			return err
 		}
 		if readErr != nil {
