@@ -8,7 +8,6 @@ import (
 	"example.com/halfway/broker/filter"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/names"
-	"example.com/halfway/internal/store"
 )
 
 // definition is the stored form of an entity.
@@ -236,6 +235,8 @@ var errStillWanted = errors.New("the entity is in use again")
 
 func (e *Entity) deleteIf(ctx context.Context, unwanted func() bool) error {
 	b := e.b
+	var left []*remains
+	defer func() { b.clearAway(left) }() // last, so that it holds up no other deletion or creation
 	// Once begun, a deletion is seen through, or the name would stay claimed.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*commitTimeout)
 	defer cancel()
@@ -247,7 +248,7 @@ func (e *Entity) deleteIf(ctx context.Context, unwanted func() bool) error {
 		if !unwanted() {
 			return errStillWanted
 		}
-		e.drop()
+		left = e.drop(nil)
 		return nil
 	})
 	unlock()
@@ -260,18 +261,19 @@ func (e *Entity) deleteIf(ctx context.Context, unwanted func() bool) error {
 	return b.config.Names.Release(ctx, e.path)
 }
 
-func (e *Entity) drop() {
+// drop deletes e, and appends to left what is still to be cleared away.
+func (e *Entity) drop(left []*remains) []*remains {
 	b := e.b
 	for _, subscription := range e.subscriptions {
-		subscription.drop()
+		left = subscription.drop(left)
+	}
+	e.end(errNoEntity(e.path))
+	if r := e.abandon(); r != nil {
+		left = append(left, r)
 	}
 	e.deleted = true
-	e.end(errNoEntity(e.path))
 	for _, rule := range e.rules {
 		e.unindexRule(rule)
-	}
-	for part := range e.sources {
-		e.sources[part].drop()
 	}
 	e.charge(-int64(e.duplicates.order.len()) * duplicateCost)
 	e.duplicates, e.deadlines = duplicates{}, nil
@@ -283,10 +285,8 @@ func (e *Entity) drop() {
 	}
 	delete(b.entities, e.path.Key())
 	e.countInTree(-1)
-	for _, area := range []byte{areaDefinitions, areaIndex} {
-		prefix := b.keys.numbered(nil, area, e.id)
-		b.group.batch.DeleteRange(prefix, store.PrefixEnd(prefix))
-	}
+	b.deleteRecords(areaDefinitions, e.id)
+	return left
 }
 
 // end stops everything that waits on e, because it or its broker has gone.

@@ -5,7 +5,10 @@ import (
 	"container/list"
 	"context"
 	"encoding/binary"
-	"fmt"
+	"errors"
+	"math"
+
+	"example.com/halfway/internal/store"
 )
 
 // packCache keeps the data of the packs that were last written or read. It is
@@ -16,7 +19,9 @@ type packCache struct {
 }
 
 func (c *packCache) add(p *pack) {
-	p.cached = c.packs.PushBack(p)
+	if p.cached = c.packs.PushBack(p); int64(cap(p.data)) > c.limit/2 {
+		c.packs.MoveToFront(p.cached) // or it would push all the others out
+	}
 	c.bytes += int64(cap(p.data))
 }
 
@@ -52,15 +57,15 @@ func (c *committer) fetch(ctx context.Context, g *group) error {
 	}
 	for _, callback := range g.callbacks {
 		if h := callback.handout; h != nil {
-			if err := h.resolve(); err != nil {
-				return err
-			}
+			h.resolve()
 		}
 	}
 	for _, order := range g.shrinks {
-		key := g.cut(c.b.keys.numbered(g.arena, areaPacks, order.pack.id))
-		g.batch.Delete(key) // which tells the store that there is space to give back
-		g.batch.Put(key, order.apply())
+		if data := order.apply(); data != nil {
+			key := g.cut(c.b.keys.numbered(g.arena, areaPacks, order.pack.id))
+			g.batch.Delete(key) // which tells the store that there is space to give back
+			g.batch.Put(key, data)
+		}
 	}
 	for _, order := range g.shrinks { // apart, since a slow group may have a pack twice
 		c.cache.drop(order.pack)
@@ -72,89 +77,116 @@ func (c *committer) fetch(ctx context.Context, g *group) error {
 	return nil
 }
 
-// readPacks brings the packs that g needs into the cache, in one round trip.
+// readPacks brings the packs that g needs into the cache: all that are in one
+// piece in one round trip.
 func (c *committer) readPacks(ctx context.Context, g *group) error {
 	var (
 		packs []*pack
 		keys  [][]byte
+		large []ref
 	)
-	want := func(p *pack) {
-		if p != nil && p.data == nil && !p.wanted {
-			p.wanted = true
+	want := func(r ref) {
+		p := r.pack
+		if p == nil || p.data != nil || p.wanted {
+			return
+		}
+		if p.wanted = true; r.size > pieceBytes {
+			large = append(large, r)
+		} else {
 			packs, keys = append(packs, p), append(keys, g.cut(c.b.keys.numbered(g.arena, areaPacks, p.id)))
 		}
 	}
 	for _, callback := range g.callbacks {
 		if h := callback.handout; h != nil {
 			for i := range h.items {
-				want(h.items[i].body.pack)
-				want(h.items[i].extra().patch.pack)
+				want(h.items[i].body)
+				want(h.items[i].extra().patch)
 			}
 		}
 	}
 	for _, order := range g.shrinks {
-		want(order.pack)
+		want(ref{pack: order.pack})
 	}
+	for _, r := range large {
+		if err := c.readPieces(ctx, r); err != nil {
+			return err
+		}
+	}
+	return c.readWhole(ctx, packs, keys)
+}
+
+func (c *committer) readWhole(ctx context.Context, packs []*pack, keys [][]byte) error {
 	if len(keys) == 0 {
 		return nil
 	}
 	values, err := c.b.config.Store.GetMany(ctx, keys)
-	if err != nil {
+	switch half := len(keys) / 2; {
+	case errors.Is(err, store.ErrDamaged) && half > 0:
+		return errors.Join(c.readWhole(ctx, packs[:half], keys[:half]), c.readWhole(ctx, packs[half:], keys[half:]))
+	case errors.Is(err, store.ErrDamaged):
+		values = [][]byte{nil}
+	case err != nil:
 		return err
 	}
 	for i, p := range packs {
-		p.wanted, p.data = false, values[i]
-		if err := p.findFrames(); err != nil {
-			return err
-		}
-		c.cache.add(p)
+		c.loaded(p, values[i])
 	}
 	return nil
 }
 
-func (p *pack) damaged() error { return fmt.Errorf("pack %d is missing or damaged", p.id) }
+// noFrame is the offset of a slot that lies beyond the damage in its pack.
+const noFrame = math.MaxUint32
 
-// findFrames sets the offsets of p's slots from its data.
-func (p *pack) findFrames() error {
+// loaded caches what the store had for p, which may be nothing.
+func (c *committer) loaded(p *pack, data []byte) {
+	if p.wanted, p.data = false, data; data == nil {
+		p.data = []byte{}
+	}
 	offset := 0
 	for i := range p.slots {
-		if offset+frameHeader > len(p.data) {
-			return p.damaged()
+		start := offset
+		if offset += frameHeader; offset <= len(data) {
+			offset += int(binary.BigEndian.Uint32(data[start:]))
 		}
-		p.slots[i].offset = uint32(offset)
-		offset += frameHeader + int(binary.BigEndian.Uint32(p.data[offset:]))
+		if p.slots[i].offset = uint32(start); offset > len(data) {
+			p.slots[i].offset = noFrame
+		}
 	}
-	if offset > len(p.data) {
-		return p.damaged()
-	}
-	return nil
+	c.cache.add(p)
 }
 
+// frame returns nil if the slot is damaged.
 func (p *pack) frame(slot int) []byte {
+	if p.slots[slot].offset == noFrame {
+		return nil
+	}
 	data := p.data[p.slots[slot].offset:]
 	size := frameHeader + binary.BigEndian.Uint32(data)
 	return data[:size:size]
 }
 
-// frame returns the bytes of r, whose pack is in memory, or nil for no ref.
-func (r ref) frame() ([]byte, error) {
+// frame returns the bytes of r, whose pack is in memory; or nil for no ref, and
+// for one that is damaged.
+func (r ref) frame() []byte {
 	if r.pack == nil {
-		return nil, nil
+		return nil
 	}
-	frame := r.pack.frame(int(r.slot))
-	if len(frame) != int(r.size) {
-		return nil, r.pack.damaged()
+	if frame := r.pack.frame(int(r.slot)); len(frame) == int(r.size) {
+		return frame
 	}
-	return frame, nil
+	return nil
 }
 
-func (s shrink) apply() []byte {
-	var data []byte
+// apply returns the shrunk pack, or nil for a damaged one, which stays as it is.
+func (s shrink) apply() (data []byte) {
 	for i := range s.pack.slots {
-		if s.live&(1<<i) != 0 {
-			data = append(data, s.pack.frame(i)...)
-		} else {
+		switch frame := s.pack.frame(i); {
+		case s.live&(1<<i) == 0:
 			data = binary.BigEndian.AppendUint32(data, 0)
+		case frame == nil:
+			return nil
+		default:
+			data = append(data, frame...)
 		}
 	}
 	return data

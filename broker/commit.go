@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 const (
 	// commitTimeout bounds the wait for a store that has stopped answering.
 	commitTimeout = time.Minute
+	// roomRetry is how often a disk that is too full is tried again.
+	roomRetry = 250 * time.Millisecond
 	// A group with overlapCallbacks has them run while the next is committed. For
 	// fewer, that would cost more than it saves, and make groups smaller.
 	overlapCallbacks = 256
@@ -21,7 +24,8 @@ const (
 // group is what the operations since the last commit began have staged.
 type group struct {
 	batch     store.Batch
-	arena     []byte // holds the batch's keys and small values
+	pieces    []store.Op // of large packs
+	arena     []byte     // holds the batch's keys and small values
 	callbacks []callback
 	dirty     []*Entity // with pages or a counter to write
 	drafts    []*draft
@@ -54,7 +58,7 @@ func (g *group) reset() {
 		return
 	}
 	g.batch.Reset()
-	g.arena, g.bytes = g.arena[:0], 0
+	g.arena, g.bytes, g.pieces = g.arena[:0], 0, nil
 	g.callbacks, g.dirty, g.shrinks = emptied(g.callbacks), emptied(g.dirty), emptied(g.shrinks)
 	g.drafts, g.dead = emptied(g.drafts), emptied(g.dead)
 }
@@ -163,8 +167,23 @@ func (c *committer) write(g *group) error {
 	if len(g.batch.Ops) == 0 {
 		return nil
 	}
-	g.batch.Fence(c.b.epochKey, c.b.epoch)
-	return c.b.config.Store.Commit(ctx, &g.batch)
+	if err := c.writeAhead(ctx, g); err != nil {
+		return err
+	}
+	return c.commit(ctx, &g.batch)
+}
+
+func (c *committer) commit(ctx context.Context, batch *store.Batch) error {
+	batch.Fence(c.b.epochKey, c.b.epoch)
+	// Sends are admitted with room to spare, but what is given back is not, and
+	// others may fill the disk. Memory cannot go back, so the group waits for room.
+	for {
+		err := c.b.config.Store.Commit(ctx, batch)
+		if !errors.Is(err, fault.Quota) || ctx.Err() != nil || c.b.Err() != nil {
+			return err
+		}
+		time.Sleep(roomRetry)
+	}
 }
 
 // settle records the outcome of g's commit.

@@ -33,12 +33,15 @@
 //	'd' entity                  its definition, in JSON
 //	'd' entity name             a subscription's rule, in JSON
 //	'e'                         the epoch, on which every commit is fenced
+//	'i' entity 'a'              a mark: it was deleted, and its packs are being released
 //	'i' entity 'c'              its last sequence number and time of access
 //	'i' entity 'm' page         up to 32 entries: each a message's state, and where its bytes are
 //	'i' entity 's' session      a session's state: when it was set, and where its bytes are
 //	'i' entity 'u' time digest  a message id, for duplicate detection
 //	'l' entity                  a hub's events: see [EventHub]
 //	'p' pack                    bytes of messages
+//	'p' pack piece              the rest of a large one, by the MiB
+//	'w'                         a mark: pieces were written ahead of a commit
 //
 // Opening reads everything but the packs. A pack holds up to 64 messages that
 // one queue or topic took in one commit, and is numbered by one counter for the

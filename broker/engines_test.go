@@ -96,9 +96,15 @@ func (s *testStore) Get(_ context.Context, key []byte) (value []byte, err error)
 	return value, err
 }
 
+// unreadable is a value whose checksum is taken to be wrong.
+const unreadable = "unreadable"
+
 func (s *testStore) GetMany(_ context.Context, keys [][]byte) (values [][]byte, err error) {
 	s.reads.Add(1)
 	s.outside(func(ctx context.Context) { values, err = s.Store.GetMany(ctx, keys) })
+	if slices.ContainsFunc(values, func(value []byte) bool { return string(value) == unreadable }) {
+		return nil, store.ErrDamaged
+	}
 	return values, err
 }
 
@@ -134,7 +140,7 @@ func (s *testStore) Commit(_ context.Context, batch *store.Batch) error {
 	return commit()
 }
 
-func (s *testStore) Room() (err error) {
+func (s *testStore) Room(int64) (err error) {
 	s.set(func() { err = s.room })
 	return err
 }

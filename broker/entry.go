@@ -73,6 +73,7 @@ const (
 	targetRefused
 	// resubmitted hides the reason that a receiver gave.
 	resubmitted
+	damaged
 )
 
 // text returns the values of the two dead-letter properties.
@@ -86,6 +87,7 @@ func (r reason) text() (name, description string) {
 		targetDisabled:    {"MessagingEntityDisabled", "The forwarding target is disabled."},
 		targetFull:        {"QuotaExceeded", "The forwarding target or its namespace is full."},
 		targetRefused:     {"MessageSizeExceeded", "The message is too large for the forwarding target."},
+		damaged:           {"MessageDamaged", "The stored message could not be read. This notice stands in its place, and the node's log has more."},
 	}
 	return texts[r][0], texts[r][1]
 }

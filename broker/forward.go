@@ -2,8 +2,10 @@ package broker
 
 import (
 	"math"
+	"time"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/store"
 )
 
 // Forwarding is a receiver of the broker's own. It is handed stored messages
@@ -59,6 +61,12 @@ func (s *Source) forward(h *handout, deliveries []Delivery) {
 		case b.failed || h.receiver.ended || b.congested():
 			s.giveBack(PeekLock, h.items[i:])
 			stopped = true
+		case p != nil && !b.fitsTransfer(p.bytes):
+			s.giveBack(PeekLock, h.items[i:])
+			if stopped = true; b.pending == 0 { // it is too large even by itself
+				h.receiver.paused = true
+				time.AfterFunc(roomRetry, h.receiver.Resume)
+			}
 		case it.stillLocked():
 			s.transfer(it.original, p, why)
 		}
@@ -69,9 +77,16 @@ func (s *Source) forward(h *handout, deliveries []Delivery) {
 	}
 }
 
+// fitsTransfer lets forwarding go on, a little at a time, on a disk that takes no sends.
+func (b *Broker) fitsTransfer(bytes int64) bool {
+	return b.pending+bytes <= store.SmallBatchSize || b.config.Store.Room(b.pending+bytes) == nil
+}
+
 // repack returns the parcel that takes a message to target, or why there is none.
 func (s *Source) repack(target *Entity, it *item, d *Delivery) (*parcel, reason) {
 	switch {
+	case it.reason == damaged:
+		return nil, damaged
 	case target == nil || target.kind != Queue && target.kind != Topic:
 		return nil, targetMissing
 	case it.hops >= MaxHops && !s.publishesScheduled():

@@ -125,17 +125,11 @@ func (h *handout) take(e *entry) {
 }
 
 // resolve finds the frames of h's items, whose packs are in memory.
-func (h *handout) resolve() (err error) {
+func (h *handout) resolve() {
 	for i := range h.items {
 		it := &h.items[i]
-		if it.bodyFrame, err = it.body.frame(); err != nil {
-			return err
-		}
-		if it.patchFrame, err = it.extra().patch.frame(); err != nil {
-			return err
-		}
+		it.bodyFrame, it.patchFrame = it.body.frame(), it.extra().patch.frame()
 	}
-	return nil
 }
 
 // loaded runs under Broker.mu once h's group is committed.
@@ -155,20 +149,16 @@ func (h *handout) loaded() {
 func (it *item) stillLocked() bool { return it.original.lock == it.lock }
 
 func (n *notifier) deliver(h *handout) {
-	// The properties of earlier deliveries lend their room.
-	n.deliveries = slices.Grow(n.deliveries[:0], len(h.items))
-	deliveries := n.deliveries[:len(h.items)]
-	for i := 0; i < len(deliveries) && n.err == nil; i++ {
-		if err := h.items[i].decode(&deliveries[i], h); err != nil {
-			n.b.lock()
-			n.b.failStore(err)
-			n.err = n.b.err
-			n.b.leave()
-		}
+	var deliveries []Delivery
+	taken := len(h.items)
+	if n.err == nil {
+		deliveries = n.decode(h)
 	}
 	switch {
 	case h.receiver == nil && n.err != nil:
 		h.read(nil, n.err)
+	case h.receiver == nil && len(deliveries) == 0 && taken > 0:
+		h.read(nil, errDamaged(h.source))
 	case h.receiver == nil:
 		h.read(deliveries, nil)
 	case n.err == nil:
@@ -181,23 +171,51 @@ func (n *notifier) deliver(h *handout) {
 	n.b.handouts.put(h)
 }
 
-func (it *item) decode(d *Delivery, h *handout) error {
+// decode returns a delivery for each of h's items, less those that it sets aside.
+func (n *notifier) decode(h *handout) []Delivery {
+	// The properties of earlier deliveries lend their room.
+	n.deliveries = slices.Grow(n.deliveries[:0], len(h.items))
+	deliveries := n.deliveries[:len(h.items)]
+	for i := 0; i < len(h.items); {
+		it, d := &h.items[i], &deliveries[i]
+		if !it.decode(&d.Message) {
+			if it.spoil(h.source); h.setAside(it) {
+				d.Reset()
+				h.items = slices.Delete(h.items, i, i+1)
+				continue
+			}
+			it.decode(&d.Message)
+		}
+		it.stamp(d, h)
+		i++
+	}
+	return deliveries[:len(h.items)]
+}
+
+// decode sets m from its frames, and reports whether they are intact.
+func (it *item) decode(m *message.Message) bool {
+	if it.bodyFrame == nil || m.Decode(it.bodyFrame[frameHeader:]) != nil {
+		return false
+	}
+	if it.extras == nil || it.extras.patch.pack == nil {
+		return true
+	}
+	var patch message.Message
+	if it.patchFrame == nil || patch.Decode(it.patchFrame[frameHeader:]) != nil {
+		return false
+	}
+	if it.extras.rewritten {
+		patch.Body = m.Body
+		*m = patch
+	} else {
+		setAll(&m.Properties, patch.Properties)
+	}
+	return true
+}
+
+// stamp adds to d what the broker knows of it.
+func (it *item) stamp(d *Delivery, h *handout) {
 	m, x := &d.Message, it.extra()
-	if err := m.Decode(it.bodyFrame[frameHeader:]); err != nil {
-		return err
-	}
-	if it.patchFrame != nil {
-		var patch message.Message
-		if err := patch.Decode(it.patchFrame[frameHeader:]); err != nil {
-			return err
-		}
-		if x.rewritten {
-			patch.Body = m.Body
-			*m = patch
-		} else {
-			setAll(&m.Properties, patch.Properties)
-		}
-	}
 	it.reason.mark(&m.Properties)
 	m.Stamp = message.Stamp{
 		Sequence: it.sequence, EnqueuedSequence: it.origin, EnqueuedAt: timeOf(it.enqueuedAt), ExpiresAt: timeOf(it.expiresAt),
@@ -213,7 +231,6 @@ func (it *item) decode(d *Delivery, h *handout) error {
 	if h.mode == PeekLock {
 		d.Token = newToken(it.lock, it.sequence)
 	}
-	return nil
 }
 
 // setAll is Set for each of changes, in a time that is linear in both lists.
@@ -255,22 +272,28 @@ func (s *Source) giveBack(mode Mode, items []item) {
 	for i := range items {
 		switch it := &items[i]; {
 		case mode == ReceiveAndDelete:
-			e, x := it.entry, it.extra()
-			e.body = entity.keep(it.bodyFrame)
-			if it.patchFrame != nil {
-				x.patch = entity.keep(it.patchFrame)
-				e.setExtra(x)
-			}
-			if e.session != nil {
-				e.session = entity.Source(Main).session(e.session.id)
-			}
-			s.add(e)
-			entity.counters.Completed--
+			s.restore(it)
 		case it.stillLocked():
 			s.withdraw(it.original)
 			s.place(it.original)
 		}
 	}
+}
+
+// restore adds an item that was deleted as it was taken.
+func (s *Source) restore(it *item) {
+	entity := s.entity
+	e, x := it.entry, it.extra()
+	e.body = entity.keep(it.bodyFrame)
+	if it.patchFrame != nil {
+		x.patch = entity.keep(it.patchFrame)
+		e.setExtra(x)
+	}
+	if e.session != nil {
+		e.session = entity.Source(Main).session(e.session.id)
+	}
+	s.add(e)
+	entity.counters.Completed--
 }
 
 // keepDeliveries copies deliveries out of the notifier's slice.

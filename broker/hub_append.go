@@ -68,7 +68,7 @@ func (h *EventHub) append(done func(error), batch Batch, first *Place) error {
 	}
 	e := h.entity
 	return e.stage(done, func() error {
-		if err := cmp.Or(e.checkSend(), h.checkRoom(encoded.bytes), e.checkStore()); err != nil || encoded.count == 0 {
+		if err := cmp.Or(e.checkSend(), h.checkRoom(encoded.bytes), e.checkStore(int64(encoded.bytes))); err != nil || encoded.count == 0 {
 			return err
 		}
 		if numbered != nil {

@@ -12,7 +12,9 @@ const (
 	areaEpoch       = 'e'
 	areaIndex       = 'i'
 	areaPacks       = 'p'
+	areaAhead       = 'w'
 
+	recordAbandoned = 'a'
 	recordCounter   = 'c'
 	recordPage      = 'm'
 	recordSession   = 's'

@@ -19,10 +19,16 @@ type loader struct {
 	entities map[uint64]*Entity
 	packs    map[uint64]*pack
 	texts    map[string]string
+	// Of deletions that were cut short: the entities, and the size of a frame in each of their packs.
+	abandoned map[uint64]bool
+	orphans   map[uint64]uint32
 }
 
 func newLoader(b *Broker) *loader {
-	return &loader{b: b, entities: map[uint64]*Entity{}, packs: map[uint64]*pack{}, texts: map[string]string{}}
+	return &loader{
+		b: b, entities: map[uint64]*Entity{}, packs: map[uint64]*pack{}, texts: map[string]string{},
+		abandoned: map[uint64]bool{}, orphans: map[uint64]uint32{},
+	}
 }
 
 func (b *Broker) load(ctx context.Context) error {
@@ -35,6 +41,10 @@ func (b *Broker) load(ctx context.Context) error {
 	}
 	for _, p := range l.packs {
 		p.stored = p.live
+	}
+	l.finishDeletions()
+	if err := b.deleteStrayPieces(ctx); err != nil {
+		return err
 	}
 	b.now = time.Now().UnixMilli()
 	for _, e := range b.entities {
@@ -99,10 +109,15 @@ func (l *loader) rule(e *Entity, value []byte) error {
 
 func (l *loader) record(id uint64, key, value *fields) error {
 	e := l.entities[id]
-	if e == nil {
-		return errDamagedRecord
+	if l.abandoned[id] {
+		l.abandonedRecord(key, value)
+		return nil
 	}
 	switch record := key.byte(); {
+	case e == nil && record == recordAbandoned: // the first of its records
+		l.abandoned[id], l.b.lastEntity = true, max(l.b.lastEntity, id)
+	case e == nil:
+		return errDamagedRecord
 	case record == recordPage:
 		return l.page(e, key.int(), value)
 	case record == recordCounter:
@@ -112,7 +127,7 @@ func (l *loader) record(id uint64, key, value *fields) error {
 		return e.hub.load(record, key, value)
 	case record == recordSession && e.Source(Main).RequiresSession():
 		x := e.Source(Main).session(string(key.data))
-		x.stateAt, x.state = value.int(), l.ref(value, &pageCursor{})
+		x.stateAt, x.state = value.int(), l.ref(value.ref(&pageCursor{}))
 		e.retain(x.state)
 	case record == recordDuplicate:
 		e.remember(sighting{at: key.int(), id: digest(key.take(len(digest{})))})

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"example.com/halfway/internal/fault"
-	"example.com/halfway/internal/store"
 )
 
 func TestFormerOwnerWritesNothing(t *testing.T) {
@@ -106,26 +105,15 @@ func TestEraseLeavesOtherNamespaces(t *testing.T) {
 	})
 }
 
-func TestDamageIsReportedAndNotDelivered(t *testing.T) {
+func TestADamagedIndexIsNotLoaded(t *testing.T) {
 	onEachEngine(t, func(r *rig) {
 		q := r.create("q", Queue, Settings{})
 		r.sendText("q", "a")
-		for _, key := range [][]byte{r.b.keys.numbered(nil, areaPacks, 1), appendInt(r.b.keys.record(nil, q.id, recordPage), 0)} {
-			put := func(value []byte) {
-				var batch store.Batch
-				batch.Put(key, value)
-				r.ok(r.store.Commit(r.ctx, &batch))
-			}
-			good := must(r.store.Get(r.ctx, key))
-			put(good[:len(good)-1])
-			b, err := Open(r.ctx, r.config)
-			if err == nil {
-				_, err = must(b.Entity(q.path)).Source(Main).Receive(r.ctx, ReceiveAndDelete, 1, 0)
-				b.Close()
-			}
-			r.refused(fault.Unavailable, err)
-			put(good)
-		}
+		key := appendInt(r.b.keys.record(nil, q.id, recordPage), 0)
+		good := must(r.store.Get(r.ctx, key))
+		r.overwrite(key, good[:len(good)-1])
+		r.refused(fault.Unavailable, second(Open(r.ctx, r.config)))
+		r.overwrite(key, good)
 		r.restart()
 		r.drain("q", "a")
 	})

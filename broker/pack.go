@@ -151,7 +151,9 @@ func (e *Entity) release(r ref) {
 // sealPacks stages the writes of the packs that g began or emptied.
 func (b *Broker) sealPacks(g *group) {
 	for _, p := range g.dead {
-		g.batch.Delete(g.cut(b.keys.numbered(g.arena, areaPacks, p.id)))
+		for piece := 0; piece == 0 || piece*pieceBytes < int(p.stored); piece++ {
+			g.batch.Delete(g.cut(b.keys.piece(g.arena, p.id, piece)))
+		}
 	}
 	for _, d := range g.drafts {
 		p := d.pack
@@ -159,9 +161,9 @@ func (b *Broker) sealPacks(g *group) {
 		d.hot = d.hot || d.owner.charged < b.config.Limits.CacheBytes/2
 		if p.live == 0 {
 			g.dead = append(g.dead, p) // taken as soon as sent, so never written
-		} else {
-			g.batch.Put(g.cut(b.keys.numbered(g.arena, areaPacks, p.id)), d.bytes())
+			continue
 		}
+		g.putPack(b.keys, p.id, d.bytes())
 	}
 	g.shrinks = slices.DeleteFunc(g.shrinks, func(s shrink) bool { return s.pack.live == 0 })
 }

@@ -152,27 +152,64 @@ func (r ref) append(buf []byte, last *pageCursor) []byte {
 	return append(appendDelta(buf, &last.pack, int64(r.pack.id)), r.slot)
 }
 
+// storedEntry is an entry as a page has it. Its texts are borrowed.
+type storedEntry struct {
+	entry
+	flags                       byte
+	body, patch                 storedRef
+	notBefore                   int64
+	sessionID, deadLetterSource []byte
+}
+
+type storedRef struct {
+	pack uint64
+	size uint32
+	slot uint8
+}
+
+// entry reads what entry.append wrote.
+func (f *fields) entry(page int64, last *pageCursor) (e storedEntry) {
+	e.flags = f.byte()
+	e.part, e.state = Part(e.flags&partMask), message.State(e.flags>>stateShift&stateMask)
+	e.sequence = page*pageLength + int64(f.byte())
+	e.origin, e.enqueuedAt = e.sequence-f.delta(&last.originLag), f.delta(&last.enqueuedAt)
+	if ttl := f.delta(&last.ttl); ttl != 0 {
+		e.expiresAt = e.enqueuedAt + ttl
+	}
+	e.body = f.ref(last)
+	if e.flags&hasHistory != 0 {
+		e.deliveries, e.hops, e.reason = uint32(f.number()), f.byte(), reason(f.byte())
+	}
+	if e.flags&hasSession != 0 {
+		e.sessionID = f.text()
+	}
+	if e.flags&hasExtras != 0 {
+		e.notBefore, e.patch, e.deadLetterSource = int64(f.number()), f.ref(last), f.text()
+	}
+	return e
+}
+
+func (f *fields) ref(last *pageCursor) (r storedRef) {
+	if r.size = uint32(f.number()); r.size > 0 {
+		r.pack, r.slot = uint64(f.delta(&last.pack)), f.byte()
+	}
+	return r
+}
+
 // page reads what Entity.appendPage wrote.
 func (l *loader) page(owner *Entity, page int64, f *fields) error {
 	var last pageCursor
 	for main := owner.Source(Main); len(f.data) > 0; {
-		flags := f.byte()
-		e := entry{part: Part(flags & partMask), state: message.State(flags >> stateShift & stateMask)}
-		e.sequence = page*pageLength + int64(f.byte())
-		e.origin, e.enqueuedAt = e.sequence-f.delta(&last.originLag), f.delta(&last.enqueuedAt)
-		if ttl := f.delta(&last.ttl); ttl != 0 {
-			e.expiresAt = e.enqueuedAt + ttl
+		stored := f.entry(page, &last)
+		e := stored.entry
+		e.body = l.ref(stored.body)
+		if stored.flags&hasSession != 0 && main.RequiresSession() {
+			e.session = main.session(message.BorrowString(stored.sessionID))
 		}
-		e.body = l.ref(f, &last)
-		if flags&hasHistory != 0 {
-			e.deliveries, e.hops, e.reason = uint32(f.number()), f.byte(), reason(f.byte())
-		}
-		if flags&hasSession != 0 && main.RequiresSession() {
-			e.session = main.session(message.BorrowString(f.text()))
-		}
-		if flags&hasExtras != 0 {
+		if stored.flags&hasExtras != 0 {
 			e.setExtra(extras{
-				notBefore: int64(f.number()), patch: l.ref(f, &last), deadLetterSource: l.text(f.text()), rewritten: flags&isRewritten != 0,
+				notBefore: stored.notBefore, patch: l.ref(stored.patch),
+				deadLetterSource: l.text(stored.deadLetterSource), rewritten: stored.flags&isRewritten != 0,
 			})
 		}
 		if f.short || e.sequence/pageLength != page || !owner.plausible(&e) {
@@ -186,7 +223,7 @@ func (l *loader) page(owner *Entity, page int64, f *fields) error {
 
 // plausible reports whether e could have written entry, and has not loaded it yet.
 func (e *Entity) plausible(entry *entry) bool {
-	if entry.part > TransferDeadLetters || entry.state > message.Scheduled || entry.reason > resubmitted || entry.body.pack == nil {
+	if entry.part > TransferDeadLetters || entry.state > message.Scheduled || entry.reason > damaged || entry.body.pack == nil {
 		return false
 	}
 	s := e.Source(entry.part)
@@ -194,13 +231,12 @@ func (e *Entity) plausible(entry *entry) bool {
 		(entry.session != nil || !s.RequiresSession()) && s.all.get(entry.sequence) == nil
 }
 
-func (l *loader) ref(f *fields, last *pageCursor) ref {
-	r := ref{size: uint32(f.number())}
+func (l *loader) ref(stored storedRef) ref {
+	r, id := ref{size: stored.size, slot: stored.slot}, stored.pack
 	if r.size == 0 {
 		return r
 	}
-	id := uint64(f.delta(&last.pack))
-	if r.pack, r.slot = l.packs[id], f.byte(); r.pack == nil {
+	if r.pack = l.packs[id]; r.pack == nil {
 		r.pack = &pack{id: id}
 		l.packs[id], l.b.lastPack = r.pack, max(l.b.lastPack, id)
 	}

@@ -20,7 +20,7 @@ type parcel struct {
 	copies  []topicCopy
 	bytes   int64 // what the entity will be charged
 	// transfer marks messages that the broker already holds, and that a lack of
-	// disk space must therefore not stop.
+	// disk space must therefore not turn away.
 	transfer bool
 	// due marks a topic's own scheduled message, which was accepted long ago.
 	due bool

@@ -35,15 +35,15 @@ func (s *Source) Purge(ctx context.Context, selection Selection) (int, error) {
 
 // Resubmit moves dead letters to the end of their entity's main queue, as Purge
 // deletes messages. Each gets a new number, a new life and no deliveries, and
-// loses its dead-letter reason. It leaves those that are locked, that lack the
-// session id that the entity requires, or that a buffer has no room for.
+// loses its dead-letter reason. It leaves those that are locked or damaged, that
+// lack the session id that the entity requires, or that a buffer has no room for.
 func (s *Source) Resubmit(ctx context.Context, selection Selection) (int, error) {
 	if s.part == Main {
 		return 0, fault.New(fault.NotAllowed, "only dead letters can be resubmitted; use %s%s", s, DeadLetters.Suffix())
 	}
 	entity, main := s.entity, s.entity.Source(Main)
 	return s.sweep(ctx, selection, func(e *entry) bool {
-		if e.lock != 0 || e.session == nil && main.RequiresSession() || entity.volatile() && main.all.Len() >= entity.settings.Load().Capacity {
+		if e.lock != 0 || e.reason == damaged || e.session == nil && main.RequiresSession() || entity.volatile() && main.all.Len() >= entity.settings.Load().Capacity {
 			return false
 		}
 		s.withdraw(e)

@@ -221,7 +221,8 @@ func (r *Receiver) feed() {
 	if r.queue(); r.queued && r.lane.ready.Len() > 0 {
 		r.lane.dispatch()
 	}
-	if r.drained != nil && (r.credit == 0 || r.lane.ready.Len() == 0) {
+	// A poll's handout may turn out to be all damaged, and then it needs another.
+	if r.drained != nil && (!r.polls || !r.delivering) && (r.credit == 0 || r.lane.ready.Len() == 0) {
 		done, unused := r.drained, r.credit
 		r.drained, r.credit, r.handout = nil, 0, nil
 		r.lane.source.entity.b.after(func(err error) {
@@ -278,7 +279,7 @@ func (r *Receiver) deliver(h *handout, deliveries []Delivery) {
 	taken := true
 	if r.forwards {
 		h.source.forward(h, deliveries)
-	} else {
+	} else if len(deliveries) > 0 {
 		taken = !r.closed.Load() && r.handler.Deliver(deliveries)
 	}
 	b := h.source.entity.b
@@ -287,7 +288,7 @@ func (r *Receiver) deliver(h *handout, deliveries []Delivery) {
 	if !taken {
 		h.source.giveBack(h.mode, h.items)
 	}
-	if r.delivering = false; r.polls && !r.ended {
+	if r.delivering = false; r.polls && !r.ended && len(deliveries) > 0 {
 		r.detach()
 	}
 	if r.forwards && !r.ended {

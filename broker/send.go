@@ -117,15 +117,15 @@ func (e *Entity) checkRoom(d demand) error {
 	return nil
 }
 
-// checkStore says whether the store can take new bytes of e's now.
-func (e *Entity) checkStore() error {
+// checkStore says whether the store can take that many new bytes of e's now.
+func (e *Entity) checkStore(bytes int64) error {
 	switch b := e.b; {
 	case e.volatile():
 		return nil
 	case b.congested():
 		return errCongested()
 	default:
-		return b.config.Store.Room()
+		return b.config.Store.Room(b.pending + bytes)
 	}
 }
 
@@ -134,7 +134,7 @@ func (p *parcel) admit(d demand) error {
 	if err := cmp.Or(p.to.checkSend(), p.to.checkRoom(d)); err != nil || p.transfer {
 		return err
 	}
-	return p.to.checkStore()
+	return p.to.checkStore(d.namespaceBytes)
 }
 
 // post admits and enqueues p.

@@ -30,7 +30,7 @@ func (x *session) hold() *Session {
 	lock := s.entity.settings.Load().Lock
 	held := &Session{session: x, source: s, token: newToken(newSecret(), int64(newSecret())), until: s.entity.b.now + lock.Milliseconds()}
 	held.timer = time.AfterFunc(lock, held.expire)
-	x.holder = held
+	x.holder, s.holders[held] = held, struct{}{}
 	x.setRank(0)
 	s.entity.attach(1)
 	return held
@@ -106,6 +106,7 @@ func (h *Session) end(err error, expired bool) {
 		}
 	}
 	x.holder = nil
+	delete(s.holders, h)
 	x.lane.stir()
 	s.entity.grace = nextPollGrace
 	s.entity.attach(-1)
@@ -146,6 +147,8 @@ func (h *Session) State(ctx context.Context) ([]byte, error) {
 	switch {
 	case len(got) == 0:
 		return nil, err
+	case got[0].BodyKind == message.BodyAbsent: // only the notice of damage has no body
+		return nil, fault.New(fault.Internal, "the state of session %.200q is damaged in the store; set it again", h.ID())
 	case got[0].Body == nil:
 		return []byte{}, nil
 	default:
@@ -171,7 +174,7 @@ func (h *Session) SetState(ctx context.Context, state []byte) error {
 		// A state that does not grow is taken even when there is no room, so
 		// that receivers can go on to make some.
 		if growth := int64(len(frame)) - int64(x.state.size); growth > 0 {
-			if err := cmp.Or(e.checkRoom(demand{bytes: growth, namespaceBytes: growth}), e.checkStore()); err != nil {
+			if err := cmp.Or(e.checkRoom(demand{bytes: growth, namespaceBytes: growth}), e.checkStore(int64(len(frame)))); err != nil {
 				return err
 			}
 		}

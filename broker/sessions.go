@@ -33,7 +33,7 @@ type acceptor struct {
 
 func (s *Source) initSessions() {
 	const degree = 16
-	s.sessions = map[string]*session{}
+	s.sessions, s.holders = map[string]*session{}, map[*Session]struct{}{}
 	s.listed = btree.NewG(degree, func(x, y *session) bool { return x.id < y.id })
 	s.free = btree.NewG(degree, func(x, y *session) bool { return x.rank < y.rank })
 }

@@ -25,6 +25,7 @@ type Source struct {
 	patches map[*entry][]byte
 
 	sessions  map[string]*session
+	holders   map[*Session]struct{}
 	listed    *btree.BTreeG[*session] // by id
 	free      *btree.BTreeG[*session] // that have a message ready and no holder, oldest first
 	acceptors fifo[*acceptor]
@@ -92,24 +93,9 @@ func (s *Source) evict(err error) {
 	for r := range s.receivers {
 		r.end(err)
 	}
-	for _, session := range s.sessions {
-		if session.holder != nil {
-			session.holder.end(err, false)
-		}
+	for holder := range s.holders {
+		holder.end(err, false)
 	}
-}
-
-// drop forgets the messages of a deleted entity, whose records go by range.
-func (s *Source) drop() {
-	e := s.entity
-	for entry := range s.all.from(0) {
-		entry.lock, entry.deadline = 0, 0
-		e.disown(entry)
-	}
-	for _, session := range s.sessions {
-		e.release(session.state)
-	}
-	s.all, s.lane.ready, s.patches, s.sessions = run{}, run{}, nil, nil
 }
 
 // oldest returns when the next message for a receiver was enqueued, or 0.

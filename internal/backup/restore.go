@@ -85,7 +85,7 @@ func (r *restoration) put(ctx context.Context, key, value []byte) error {
 	if r.size += len(key) + len(value); r.size < batchBytes && len(r.batch.Ops) < batchRecords {
 		return nil
 	}
-	if err := r.store.Room(); err != nil {
+	if err := r.store.Room(int64(r.size)); err != nil {
 		return fault.New(fault.Quota, "the disk is too full for this backup; free space, or restore elsewhere")
 	}
 	return r.flush(ctx)

@@ -13,6 +13,9 @@ const (
 	MaxBatchSize = 768 << 20
 )
 
+// SmallBatchSize is the bytes of values that a nearly full disk still takes.
+const SmallBatchSize = 1 << 20
+
 // OpKind says what an Op does.
 type OpKind uint8
 

@@ -20,6 +20,9 @@ var (
 	// ErrConflict is returned by Commit when an Expect or a Fence does not hold.
 	// Nothing was written.
 	ErrConflict = errors.New("store: another writer got there first")
+	// ErrDamaged is returned by a read that meets bytes that fail their checksum.
+	// Other keys may still be read.
+	ErrDamaged = errors.New("store: the stored bytes are damaged")
 )
 
 // Store is safe for concurrent use.
@@ -42,8 +45,9 @@ type Store interface {
 	Commit(ctx context.Context, batch *Batch) error
 
 	// Room returns a fault.Quota error while the disk is too full for new
-	// messages. Deletions and small records still commit. It costs no I/O.
-	Room() error
+	// messages, or for that many bytes of them. Deletions and batches up to
+	// SmallBatchSize still commit. It costs no I/O.
+	Room(bytes int64) error
 
 	Close() error
 }

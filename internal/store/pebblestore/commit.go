@@ -23,7 +23,7 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
 	defer s.calls.Done()
 
 	size, putBytes := measure(batch)
-	if err := s.disk.spend(putBytes); err != nil {
+	if err := s.disk.spend(int64(putBytes)); err != nil {
 		return err
 	}
 	writes := s.db.NewBatchWithSize(size, pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))

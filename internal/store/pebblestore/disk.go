@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/store"
 )
 
 const (
@@ -19,9 +20,9 @@ const (
 	ballastBytes      = 64 << 20
 	// checkAfterBytes makes fast writers check sooner than the clock would.
 	checkAfterBytes = 16 << 20
-	// Commits up to smallBytes are never refused. Larger ones leave lastBytes.
-	smallBytes = 1 << 20
-	lastBytes  = 32 << 20
+	// A commit that is not small leaves lastBytes. Room asks for twice that, so
+	// that what it has admitted is not refused later.
+	lastBytes = 32 << 20
 )
 
 // diskWatch keeps Pebble from meeting a full disk, on which it ends the process.
@@ -74,24 +75,32 @@ func (w *diskWatch) stop() {
 	<-w.done
 }
 
-func (w *diskWatch) room() error {
+func (w *diskWatch) room(bytes int64) error {
 	if w.full.Load() {
 		return fault.New(fault.Quota, "the node's disk is nearly full, so it takes no new messages; receive or purge some, or free space on that disk")
+	}
+	return w.fit(bytes, 2*lastBytes+w.spent.Load())
+}
+
+// fit says whether values, which go to the log and then to a file, leave enough.
+func (w *diskWatch) fit(bytes, enough int64) error {
+	if free := w.free.Load(); bytes > store.SmallBatchSize && 2*bytes+enough > free {
+		return fault.New(fault.Quota, "the node's disk has %d bytes free, too few to write %d; send less, or free space on that disk", free, bytes)
 	}
 	return nil
 }
 
-// spend accounts for a commit's values, which go to the log and then to a file.
-// It refuses a batch so large that it would fill the disk from above the watermark.
-func (w *diskWatch) spend(bytes int) error {
-	cost := 2 * int64(bytes)
-	if w.spent.Add(cost) > checkAfterBytes {
+// spend accounts for a commit's values. It refuses a batch so large that it
+// would fill the disk from above the watermark.
+func (w *diskWatch) spend(bytes int64) error {
+	if w.spent.Load()+2*bytes > checkAfterBytes {
 		w.check()
 	}
-	if free := w.free.Load(); bytes > smallBytes && cost+lastBytes > free {
-		return fault.New(fault.Quota, "the node's disk has %d bytes free, too few to write %d; send less, or free space on that disk", free, bytes)
+	err := w.fit(bytes, lastBytes)
+	if err == nil {
+		w.spent.Add(2 * bytes)
 	}
-	return nil
+	return err
 }
 
 func (w *diskWatch) check() {

@@ -62,6 +62,10 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	tuning := tune(cmp.Or(options.MemTableBytes, defaultMemTableBytes))
 	logs := &logFiles{FS: files, disk: disk, usualBytes: int64(tuning.MemTableSize)}
 	tuning.FS, tuning.Lock, tuning.Logger = logs, lock, logger{log}
+	// By default Pebble ends the process, which would stop all for one bad block.
+	tuning.EventListener = &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
+		log.Error("a file of the store is damaged; check the disk", "file", info.Path, "detail", info.Details.Error())
+	}}
 	db, err := pebble.Open(dir, tuning)
 	if err != nil {
 		disk.stop()

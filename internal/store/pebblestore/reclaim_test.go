@@ -69,9 +69,9 @@ func TestSpaceComesBackWithoutFurtherWrites(t *testing.T) {
 
 func TestABatchThatWouldFillTheDiskIsRefused(t *testing.T) {
 	disk := NewMemory()
-	disk.SetFreeBytes(lastBytes + 3*smallBytes)
+	disk.SetFreeBytes(lastBytes + 3*store.SmallBatchSize)
 	s := open(t, disk)
-	for size, fits := range map[int]bool{smallBytes: true, 2 * smallBytes: false} {
+	for size, fits := range map[int]bool{store.SmallBatchSize: true, 2 * store.SmallBatchSize: false} {
 		var batch store.Batch
 		batch.Put([]byte("k"), make([]byte, size))
 		if err := s.Commit(t.Context(), &batch); (err == nil) != fits || !fits && !errors.Is(err, fault.Quota) {

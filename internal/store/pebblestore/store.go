@@ -80,10 +80,18 @@ func (s *Store) lookup(key []byte) ([]byte, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read from the store: %w", err)
+		return nil, fmt.Errorf("read from the store: %w", damage(err))
 	}
 	kept := append([]byte{}, value...)
-	return kept, closer.Close()
+	return kept, damage(closer.Close()) // which is where a bad value is reported
+}
+
+// damage marks an error that says that stored bytes are wrong or gone.
+func damage(err error) error {
+	if pebble.IsCorruptionError(err) {
+		return fmt.Errorf("%w: %w", store.ErrDamaged, err)
+	}
+	return err
 }
 
 // Scan implements store.Store.
@@ -99,7 +107,7 @@ func (s *Store) Scan(ctx context.Context, start, end []byte, visit func(key, val
 	if err != nil {
 		return fmt.Errorf("scan the store: %w", err)
 	}
-	defer func() { err = errors.Join(err, iter.Close()) }()
+	defer func() { err = damage(errors.Join(err, iter.Close())) }()
 	for ok := iter.First(); ok; ok = iter.Next() {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -116,7 +124,7 @@ func (s *Store) Scan(ctx context.Context, start, end []byte, visit func(key, val
 }
 
 // Room implements store.Store.
-func (s *Store) Room() error { return s.disk.room() }
+func (s *Store) Room(bytes int64) error { return s.disk.room(bytes) }
 
 // Close waits for the calls in progress; later ones fail.
 func (s *Store) Close() error {

@@ -1,8 +1,11 @@
 package pebblestore
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
 	"path/filepath"
 	"testing"
 	"testing/synctest"
@@ -62,6 +65,40 @@ func TestASecondNodeCannotOpenTheFolder(t *testing.T) {
 	}
 }
 
+func TestABadBlockSpoilsOnlyItsOwnValues(t *testing.T) {
+	dir := t.TempDir()
+	reopen := func() *Store {
+		s, err := Open(t.Context(), dir, Options{Logger: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	s := reopen()
+	var batch store.Batch
+	for _, key := range []string{"a", "b", "c"} {
+		batch.Put([]byte(key), bytes.Repeat([]byte(key), 100_000))
+	}
+	err := errors.Join(s.Commit(t.Context(), &batch), s.db.Flush(), s.Close())
+	files, _ := filepath.Glob(filepath.Join(dir, "*.blob"))
+	if err != nil || len(files) != 1 {
+		t.Fatal(err, files)
+	}
+	data, err := os.ReadFile(files[0])
+	if err = errors.Join(err, os.WriteFile(files[0], bytes.Replace(data, []byte("bbbb"), []byte("bbxb"), 1), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	s = reopen()
+	defer s.Close()
+	for key, want := range map[string]error{"a": nil, "b": store.ErrDamaged, "c": nil} {
+		_, got := s.GetMany(t.Context(), [][]byte{[]byte(key)})
+		scanned := s.Scan(t.Context(), []byte(key), []byte(key+"0"), func(_, _ []byte) bool { return true })
+		if !errors.Is(got, want) || !errors.Is(scanned, want) {
+			t.Errorf("%s: %v, and in a scan %v", key, got, scanned)
+		}
+	}
+}
+
 func TestRoomAndBallastFollowFreeSpace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := NewMemory()
@@ -73,7 +110,7 @@ func TestRoomAndBallastFollowFreeSpace(t *testing.T) {
 			disk.SetFreeBytes(step.freeMiB << 20)
 			time.Sleep(time.Second)
 			_, missing := disk.files.Stat(s.disk.ballastPath())
-			if err := s.Room(); errors.Is(err, fault.Quota) != step.full || (missing == nil) != step.ballast {
+			if err := s.Room(0); errors.Is(err, fault.Quota) != step.full || (missing == nil) != step.ballast {
 				t.Errorf("%+v: Room = %v, ballast: %v", step, err, missing)
 			}
 		}

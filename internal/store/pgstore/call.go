@@ -19,6 +19,7 @@ const (
 	codeDeadlock = "40P01"
 	codeLockWait = "55P03"
 	codeDiskFull = "53100"
+	codeDamaged  = "XX001"
 	codeReadOnly = "25006"
 )
 
@@ -75,10 +76,13 @@ func (s *Store) translate(err error) error {
 		return store.ErrConflict
 	case code == codeDeadlock, code == codeLockWait:
 		return fault.New(fault.Busy, "the node's database is busy; try again")
+	case code == codeDamaged:
+		s.log.Error("PostgreSQL's data is damaged; check its disk", "error", err)
+		return store.ErrDamaged
 	case code == codeDiskFull:
 		s.log.Error("PostgreSQL's disk is full; new messages are refused", "error", err)
 		s.fullUntil.Store(time.Now().Add(fullPause).UnixNano())
-		return s.Room()
+		return s.Room(0)
 	// No answer; a lost connection; no resources; a shutdown; a primary no more.
 	case code == "", strings.HasPrefix(code, "08"), strings.HasPrefix(code, "53"), strings.HasPrefix(code, "57"), strings.HasPrefix(code, "25P"), code == codeReadOnly:
 		return s.unreachable(err)
@@ -103,7 +107,7 @@ func (s *Store) unreachable(cause error) error {
 
 // Room implements store.Store. PostgreSQL does not tell its free space, so Room
 // fails only for a while after the server has run out.
-func (s *Store) Room() error {
+func (s *Store) Room(int64) error {
 	if time.Now().UnixNano() < s.fullUntil.Load() {
 		return fault.New(fault.Quota, "the disk of the node's database is full, so it takes no new messages; receive or purge some, or free space there")
 	}

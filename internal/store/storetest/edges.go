@@ -86,7 +86,7 @@ func cancelledCalls(t *testing.T, s store.Store) {
 
 func reopen(t *testing.T, opener Opener) {
 	s := open(t, opener)
-	must(t, s.Room())
+	must(t, s.Room(0))
 	put(t, s, "k", "kept")
 	must(t, s.Close())
 	if _, err := s.Get(t.Context(), []byte("k")); !fault.Retryable(err) {
