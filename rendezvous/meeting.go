@@ -3,6 +3,7 @@ package rendezvous
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"example.com/halfway/internal/fault"
@@ -16,10 +17,11 @@ const TicketLife = 30 * time.Second
 
 // meeting is a pipe that is waiting for its two sides.
 type meeting struct {
-	tickets  [2]wire.Ticket
-	arrivals chan arrival // unbuffered: the meeting takes a connection or never sees it
-	ctx      context.Context
-	cancel   context.CancelFunc
+	namespace string
+	tickets   [2]wire.Ticket
+	arrivals  chan arrival // unbuffered: the meeting takes a connection or never sees it
+	ctx       context.Context
+	cancel    context.CancelFunc
 }
 
 // arrival brings a connection or, for a side that is the node itself, asks for one.
@@ -36,7 +38,7 @@ func (s *Service) arrange(namespace string, credentials ...string) (*meeting, er
 	if err != nil {
 		return nil, err
 	}
-	m := &meeting{tickets: [2]wire.Ticket{wire.NewTicket(s.Node), wire.NewTicket(s.Node)}, arrivals: make(chan arrival)}
+	m := &meeting{namespace: namespace, tickets: [2]wire.Ticket{wire.NewTicket(s.Node), wire.NewTicket(s.Node)}, arrivals: make(chan arrival)}
 	m.ctx, m.cancel = context.WithCancel(s.ctx)
 	s.tickets[m.tickets[0]], s.tickets[m.tickets[1]] = m, m
 	s.pipes.Go(func() {
@@ -74,7 +76,7 @@ func (s *Service) host(m *meeting) {
 	}
 	switch a, b := sides[0], sides[1]; {
 	case a.conn != nil && b.conn != nil:
-		s.join(m.ctx, a.conn, b.conn)
+		s.join(m.ctx, a.conn, b.conn, s.meter(m.namespace))
 	case a.conn != nil:
 		m.hand(b.claim, a.conn)
 	case b.conn != nil:
@@ -94,14 +96,19 @@ func (m *meeting) hand(claim chan<- net.Conn, conn net.Conn) {
 	}
 }
 
-// join copies both ways until either ends. Carriers are never half closed.
-func (s *Service) join(ctx context.Context, a, b net.Conn) {
+// join copies both ways until either ends. Carriers are never half closed. meter
+// is nil for a carrier that is only passed to the node of its ticket, which counts it.
+func (s *Service) join(ctx context.Context, a, b net.Conn, meter *atomic.Int64) {
 	cut := func() {
 		socket.Cut(a)
 		socket.Cut(b)
 	}
 	defer context.AfterFunc(ctx, cut)()
-	count := func(n int) { s.relayed.Add(int64(n)) }
+	count := func(n int) {
+		if s.relayed.Add(int64(n)); meter != nil {
+			meter.Add(int64(n))
+		}
+	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -163,7 +170,7 @@ func (s *Service) passOn(ticket wire.Ticket, accept func() (net.Conn, error)) er
 		_ = issuer.Close()
 		_ = conn.Close()
 	default:
-		s.pipes.Go(func() { s.join(s.ctx, conn, issuer) })
+		s.pipes.Go(func() { s.join(s.ctx, conn, issuer, nil) })
 	}
 	return nil
 }

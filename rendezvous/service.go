@@ -71,6 +71,7 @@ type Service struct {
 	watchers      map[string]map[*func()]struct{} // by endpoint
 	tickets       map[wire.Ticket]*meeting
 	usage         map[usageKey]int
+	meters        map[string]*atomic.Int64 // relayed bytes, by namespace
 }
 
 type usageKey struct{ namespace, resource string }
@@ -80,6 +81,7 @@ func Start(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{
 		Config: config, sessions: map[*session]struct{}{}, registrations: map[string]*Registration{},
 		watchers: map[string]map[*func()]struct{}{}, tickets: map[wire.Ticket]*meeting{}, usage: map[usageKey]int{},
+		meters: map[string]*atomic.Int64{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.inviting, s.stopInviting = context.WithCancel(s.ctx)
@@ -157,3 +159,15 @@ func (s *Service) Usage(resource string) map[string]int {
 
 // RelayedBytes is what has passed between agents through this node.
 func (s *Service) RelayedBytes() int64 { return s.relayed.Load() }
+
+// RelayedBytesOf is the part of that in a namespace's pipes which this node arranged.
+func (s *Service) RelayedBytesOf(namespace string) int64 { return s.meter(namespace).Load() }
+
+func (s *Service) meter(namespace string) *atomic.Int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.meters[namespace] == nil {
+		s.meters[namespace] = new(atomic.Int64)
+	}
+	return s.meters[namespace]
+}
