@@ -21,6 +21,7 @@ func (s *Service) ServeTicket(conn net.Conn, ticket wire.Ticket) {
 		return conn, err
 	})
 	if err != nil {
+		s.Audit.Info("ticket refused", "from", conn.RemoteAddr().String(), "error", err)
 		_, _ = io.WriteString(conn, wire.TicketRefused)
 		_ = conn.Close()
 	}

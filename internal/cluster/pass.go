@@ -52,6 +52,9 @@ func Received(r *http.Request) *http.Request {
 	return r
 }
 
+// Passed reports whether a request came through another node.
+func Passed(r *http.Request) bool { return r.Context().Value(hopsKey{}) != nil }
+
 // Pass has another node answer a request that has been through the gate, which may
 // be a WebSocket's handshake. After an error nothing has been answered.
 func (c *Cluster) Pass(node string, w http.ResponseWriter, r *http.Request) (err error) {

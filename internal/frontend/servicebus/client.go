@@ -31,7 +31,6 @@ type Client struct {
 	replies      replyLinks
 	sessions     map[*amqp.Link]heldSession
 	transactions map[string]*transaction
-	refusals     int
 }
 
 func (c *Client) start(ctx context.Context, s *Server, conn *amqp.Conn) {
@@ -125,19 +124,9 @@ func (c *Client) source(a Address) (*broker.Source, error) {
 	return entity.Source(part), nil
 }
 
-// maxLoggedRefusals keeps a client that retries from filling the log.
-const maxLoggedRefusals = 8
-
 // noteRefusal logs err if it is about a key or its rights, and returns it.
 func (c *Client) noteRefusal(err error) error {
-	if err == nil || !fault.Refused(err) {
-		return err
-	}
-	c.mu.Lock()
-	c.refusals++
-	logged := c.refusals <= maxLoggedRefusals
-	c.mu.Unlock()
-	if logged {
+	if err != nil && fault.Refused(err) {
 		c.server.Audit.Info("AMQP client refused", "namespace", c.namespace, "from", c.conn.RemoteAddr().String(), "error", err)
 	}
 	return err
