@@ -31,7 +31,7 @@ func (n *Node) wireMessaging(ctx context.Context) error {
 	n.onClose(b.closeAll)
 	b.openAll(ctx)
 	n.spawn(b.maintain)
-	n.metrics.MustRegister(newEntityMetrics(b))
+	n.metrics.MustRegister(newEntityMetrics(b, n.config.Watch.MetricsEntities))
 	n.routeMessaging()
 	answer(n, applyPath, n.applyText)
 	return n.applyFile(ctx)

@@ -1,11 +1,15 @@
 package node
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/halfway/broker"
+	"example.com/halfway/internal/frontend/rest/admin"
+	"example.com/halfway/internal/frontend/rest/schema"
 )
 
 // entityMetrics reads every entity's figures when it is scraped, so that
@@ -13,35 +17,75 @@ import (
 type entityMetrics struct {
 	brokers                                        *brokers
 	messages, bytes, age, receivers, events, limit *prometheus.Desc
+
+	// detailed bounds the entities that have series. The rest are in their namespace's.
+	detailed                                 uint
+	entities, omitted, allMessages, allBytes *prometheus.Desc
 }
 
-func newEntityMetrics(b *brokers) *entityMetrics {
+func newEntityMetrics(b *brokers, detailed uint) *entityMetrics {
 	describe := func(name, help string, labels ...string) *prometheus.Desc {
 		return prometheus.NewDesc("halfway_entity_"+name, help, append([]string{"namespace", "path", "kind"}, labels...), nil)
 	}
+	total := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc("halfway_namespace_"+name, help, append([]string{"namespace"}, labels...), nil)
+	}
 	return &entityMetrics{
-		brokers:   b,
-		messages:  describe("messages", "Messages in an entity. Active ones include those locked and deferred.", "state"),
-		bytes:     describe("bytes", "The size of an entity's messages."),
-		limit:     describe("size_limit_bytes", "The size at which an entity refuses sends."),
-		age:       describe("oldest_message_seconds", "How long the next message for a receiver has waited."),
-		receivers: describe("receivers", "Receivers that are attached or polling."),
-		events:    describe("events_total", "What has happened to an entity's messages. A series starts with its first event.", "event"),
+		detailed:    detailed,
+		entities:    total("entities", "Entities in a namespace."),
+		omitted:     total("entities_omitted", "Those that have no series of their own."),
+		allMessages: total("messages", "Messages in all of a namespace's entities.", "state"),
+		allBytes:    total("bytes", "The size of a namespace's messages and events."),
+		brokers:     b,
+		messages:    describe("messages", "Messages in an entity. Active ones include those locked and deferred.", "state"),
+		bytes:       describe("bytes", "The size of an entity's messages."),
+		limit:       describe("size_limit_bytes", "The size at which an entity refuses sends."),
+		age:         describe("oldest_message_seconds", "How long the next message for a receiver has waited."),
+		receivers:   describe("receivers", "Receivers that are attached or polling."),
+		events:      describe("events_total", "What has happened to an entity's messages. A series starts with its first event.", "event"),
 	}
 }
 
 func (m *entityMetrics) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{m.messages, m.bytes, m.limit, m.age, m.receivers, m.events} {
+	for _, d := range []*prometheus.Desc{m.messages, m.bytes, m.limit, m.age, m.receivers, m.events, m.entities, m.omitted, m.allMessages, m.allBytes} {
 		descriptions <- d
 	}
 }
 
 func (m *entityMetrics) Collect(metrics chan<- prometheus.Metric) {
+	type tenant struct {
+		name     string
+		entities []broker.Info
+	}
+	var tenants []tenant
 	for namespace, b := range m.brokers.each {
 		entities, _ := b.Entities() // a broker that has stopped has none
-		for _, entity := range entities {
-			m.collect(metrics, namespace, entity)
+		tenants = append(tenants, tenant{namespace, entities})
+	}
+	// Each namespace has an equal share, and what the small ones leave goes to the others.
+	slices.SortFunc(tenants, func(a, b tenant) int {
+		return cmp.Or(cmp.Compare(len(a.entities), len(b.entities)), cmp.Compare(a.name, b.name))
+	})
+	left := m.detailed
+	for i, t := range tenants {
+		share := min(uint(len(t.entities)), left/uint(len(tenants[i:])))
+		left -= share
+		for _, entity := range admin.Fullest(t.entities, int(share)) { //nolint:gosec // at most a length
+			m.collect(metrics, t.name, *entity)
 		}
+		var sum schema.Figures
+		for i := range t.entities {
+			admin.AddFigures(&sum, &t.entities[i])
+		}
+		emit := func(d *prometheus.Desc, value float64, labels ...string) {
+			metrics <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, append([]string{t.name}, labels...)...)
+		}
+		emit(m.entities, float64(sum.Entities))
+		emit(m.omitted, float64(sum.Entities)-float64(share))
+		emit(m.allBytes, float64(sum.Bytes))
+		emit(m.allMessages, float64(sum.Active), "active")
+		emit(m.allMessages, float64(sum.Scheduled), "scheduled")
+		emit(m.allMessages, float64(sum.DeadLetters), "dead_letter")
 	}
 }
 

@@ -41,6 +41,7 @@ func (h *Handler) API() map[string]http.Handler {
 		"POST " + schema.TrialPath:    apiCall.tryRule,
 		"POST " + schema.ApplyPath:    apiCall.apply,
 		"GET " + schema.ExportPath:    apiCall.export,
+		"GET " + schema.SummaryPath:   apiCall.summarise,
 	} {
 		handlers[pattern] = gate.Handler(func(w http.ResponseWriter, r *http.Request, call *gate.Call) error {
 			if call.Refusal != nil {
@@ -143,4 +144,8 @@ func (c apiCall) apply() error {
 
 func (c apiCall) export() error {
 	return reply[schema.Manifest](c, http.StatusOK)(c.Export(c.ctx, c.parameter("under")))
+}
+
+func (c apiCall) summarise() error {
+	return reply[schema.Summary](c, http.StatusOK)(c.Summarise(c.ctx, c.parameter("under"), c.kind, c.parameter("search")))
 }
