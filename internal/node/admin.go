@@ -3,21 +3,30 @@ package node
 import (
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/http/pprof" // served behind a key, never from the default mux
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/gate"
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/wire"
 )
 
 func (n *Node) serveAdmin(context.Context) error {
 	n.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := n.routes.admin
-	mux.Handle("GET /metrics", promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{}))
+	metrics := promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{})
+	// On other addresses, scrapers come by names that the node cannot know.
+	if addressOf(n.admin).IP.IsLoopback() {
+		metrics = n.forKnownHosts(metrics)
+	}
+	mux.Handle("GET /metrics", metrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if !n.ready.Load() {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
@@ -28,7 +37,7 @@ func (n *Node) serveAdmin(context.Context) error {
 	mux.Handle("GET /debug/pprof/", n.forOperators(pprof.Index))
 	mux.Handle("GET /debug/pprof/profile", n.forOperators(pprof.Profile))
 	mux.Handle("GET /debug/pprof/trace", n.forOperators(pprof.Trace))
-	n.serveOn(n.admin, mux)
+	n.serveOn(n.admin, n.audited(mux))
 	return nil
 }
 
@@ -46,5 +55,21 @@ func (n *Node) forOperators(serve http.HandlerFunc) http.Handler {
 			return
 		}
 		serve(w, r)
+	})
+}
+
+// forKnownHosts defeats DNS rebinding, in which a page reaches the admin port
+// under a name of its author's.
+func (n *Node) forKnownHosts(handler http.Handler) http.Handler {
+	known := n.hostNames()
+	for _, name := range n.config.Watch.AdminHosts {
+		known = append(known, wire.HostOnly(name))
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if name := wire.HostOnly(r.Host); net.ParseIP(name) == nil && !slices.Contains(known, name) {
+			gate.WriteError(w, fault.New(fault.Forbidden, "the admin port does not answer to the name %.100q; if it is yours, pass it to --admin-host", name))
+			return
+		}
+		handler.ServeHTTP(w, r)
 	})
 }
