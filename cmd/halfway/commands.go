@@ -13,5 +13,5 @@ func relayCommands(a *app) []*cobra.Command {
 }
 
 func operatorCommands(a *app) []*cobra.Command {
-	return slices.Concat(nodeCommands(a), backupCommands(a), versionCommands(a))
+	return slices.Concat([]*cobra.Command{consoleCommand(a)}, nodeCommands(a), backupCommands(a), versionCommands(a))
 }
