@@ -18,7 +18,7 @@ func Answer(ctx context.Context, stream *relay.Stream, pool *socket.Pool, transp
 	defer cancel()
 	defer func() { _ = stream.Close() }()
 	stream.OnBreak(cancel)
-	frames := newFramer(stream)
+	frames := newFramer(stream, pool)
 	inform := func(status int, header http.Header) {
 		if frames.writeHead(head{verb: strconv.Itoa(status), header: header}) == nil {
 			_ = frames.Flush() // the error sticks
@@ -43,7 +43,7 @@ func Answer(ctx context.Context, stream *relay.Stream, pool *socket.Pool, transp
 		case response.Conn != nil:
 			err = switchProtocols(stream, frames, response)
 		default:
-			again, err = frames.respond(pool, response, reusable)
+			again, err = frames.respond(response, reusable)
 		}
 		if err != nil {
 			stream.Reset(err)
@@ -54,7 +54,7 @@ func Answer(ctx context.Context, stream *relay.Stream, pool *socket.Pool, transp
 	}
 }
 
-func (f *framer) respond(pool *socket.Pool, response *Response, reusable func() bool) (again bool, err error) {
+func (f *framer) respond(response *Response, reusable func() bool) (again bool, err error) {
 	defer func() { _ = response.Body.Close() }()
 	h := head{verb: strconv.Itoa(response.Status), length: -1, header: response.Header}
 	if response.Empty {
@@ -63,7 +63,7 @@ func (f *framer) respond(pool *socket.Pool, response *Response, reusable func() 
 	if err := f.writeHead(h); err != nil {
 		return false, err
 	}
-	if readErr, writeErr := Copy(pool, f, response.Body); readErr != nil || writeErr != nil {
+	if readErr, writeErr := Copy(f.pool, f, response.Body); readErr != nil || writeErr != nil {
 		_ = f.Flush() // the caller gets what there was, and then the failure
 		return false, cmp.Or(writeErr, fault.New(fault.TargetRefused, "the target cut its response short"))
 	}

@@ -23,7 +23,6 @@ const (
 // exchange at a time.
 type Channel struct {
 	Stream *relay.Stream
-	pool   *socket.Pool
 	frames *framer
 	reuse  func(*Channel)
 	cut    func()
@@ -32,7 +31,7 @@ type Channel struct {
 // NewChannel calls reuse whenever an exchange has left the channel fit for another.
 // Otherwise it closes the stream.
 func NewChannel(stream *relay.Stream, pool *socket.Pool, reuse func(*Channel)) *Channel {
-	return &Channel{Stream: stream, pool: pool, frames: newFramer(stream), reuse: reuse, cut: func() { stream.Reset(nil) }}
+	return &Channel{Stream: stream, frames: newFramer(stream, pool), reuse: reuse, cut: func() { stream.Reset(nil) }}
 }
 
 // RoundTrip implements Transport.
@@ -94,7 +93,7 @@ func (c *Channel) upload(request *Request) (_ *Upload, proceed func(wanted bool)
 			case <-time.After(continueTimeout):
 			}
 		}
-		readErr, writeErr := Copy(c.pool, c.frames, request.Body)
+		readErr, writeErr := Copy(c.frames.pool, c.frames, request.Body)
 		if readErr == nil && writeErr == nil {
 			return c.frames.end(frameEnd, request.Body.Trailer())
 		}

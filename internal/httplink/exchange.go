@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -34,13 +35,14 @@ type Exchange struct {
 
 	stall    time.Duration
 	writeDue *time.Timer // runs during a write
+	answered atomic.Bool
 
 	mu       sync.Mutex
 	returned bool // the handler has, or its connection is no longer net/http's
 }
 
 // Accept takes over a request and its header. If stall is not 0, a caller is cut that
-// for so long takes none of the response, or sends none of a body of known length.
+// for so long takes none of the response, or sends none of a body that is not a stream.
 func Accept(w http.ResponseWriter, r *http.Request, uri string, origin Origin, stall time.Duration) *Exchange {
 	x := &Exchange{w: w, r: r, control: http.NewResponseController(w), stall: stall}
 	x.ctx, x.cancel = context.WithCancelCause(r.Context())
@@ -86,17 +88,22 @@ func (x *Exchange) detach() {
 	x.returned = true
 }
 
-// watch starts or restarts a timer that cuts a stalled caller.
-func (x *Exchange) watch(timer **time.Timer) (stop func() bool) {
-	if x.stall == 0 {
-		return func() bool { return false }
-	}
-	if *timer == nil {
-		*timer = time.AfterFunc(x.stall, func() { x.Cut(fault.New(fault.Timeout, "the caller stalled for %s", x.stall)) })
-	} else {
+func (x *Exchange) stalled() { x.Cut(fault.New(fault.Timeout, "the caller stalled for %s", x.stall)) }
+
+// watch starts or restarts a timer for the stall limit, which unwatch stops.
+func (x *Exchange) watch(timer **time.Timer, expire func(*Exchange)) *time.Timer {
+	if *timer != nil {
 		(*timer).Reset(x.stall)
+	} else if x.stall > 0 {
+		*timer = time.AfterFunc(x.stall, func() { expire(x) })
 	}
-	return (*timer).Stop
+	return *timer
+}
+
+func unwatch(timer *time.Timer) {
+	if timer != nil {
+		timer.Stop()
+	}
 }
 
 // Run relays the exchange. If there is no response, it has refuse write one. If the
@@ -106,6 +113,7 @@ func (x *Exchange) Run(pool *socket.Pool, transport Transport, refuse func(http.
 	defer x.detach()
 	defer x.body.finish()
 	response, err := transport.RoundTrip(x.ctx, &x.Request)
+	x.answered.Store(true)
 	if x.r.ProtoMajor == 1 && !x.body.whole.Load() && (err != nil || response.Conn == nil) {
 		x.w.Header().Set("Connection", "close") // the rest of the body may never be read
 	}

@@ -26,12 +26,18 @@ func (b *callerBody) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	x := b.exchange
-	if x.Length > 0 { // a stream of unknown length may be quiet by design
-		defer x.watch(&b.due)()
-	}
+	defer unwatch(x.watch(&b.due, (*Exchange).bodyStalled))
 	n, err := x.r.Body.Read(p)
 	b.whole.Store(err == io.EOF) //nolint:errorlint // readers return it bare
 	return n, err
+}
+
+// bodyStalled spares a stream, which may be quiet by design: a body of unknown length
+// in HTTP/2, as gRPC's are, or one that goes on beside its response.
+func (x *Exchange) bodyStalled() {
+	if x.Length > 0 || x.r.ProtoMajor == 1 && !x.answered.Load() {
+		x.stalled()
+	}
 }
 
 func (b *callerBody) Ready() bool { return b.small }

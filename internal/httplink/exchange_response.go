@@ -19,7 +19,7 @@ func (x *Exchange) inform(status int, header http.Header) {
 		defer delete(x.w.Header(), "Link")
 	}
 	if status != http.StatusContinue {
-		defer x.watch(&x.writeDue)()
+		defer unwatch(x.watch(&x.writeDue, (*Exchange).stalled))
 		x.w.WriteHeader(status)
 	}
 }
@@ -61,12 +61,12 @@ func (x *Exchange) abort() {
 type callerSink struct{ x *Exchange }
 
 func (s callerSink) Write(b []byte) (int, error) {
-	defer s.x.watch(&s.x.writeDue)()
+	defer unwatch(s.x.watch(&s.x.writeDue, (*Exchange).stalled))
 	return s.x.w.Write(b)
 }
 
 func (s callerSink) Flush() error {
-	defer s.x.watch(&s.x.writeDue)()
+	defer unwatch(s.x.watch(&s.x.writeDue, (*Exchange).stalled))
 	return s.x.control.Flush()
 }
 

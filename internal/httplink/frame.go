@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/socket"
 )
 
 // A stream of wire.PurposeHTTP carries one exchange after another, in frames:
@@ -52,11 +53,12 @@ func errMalformed() error {
 type framer struct {
 	in        *bufio.Reader
 	out       *bufio.Writer
+	pool      *socket.Pool
 	remaining int // of the frameData being read
 }
 
-func newFramer(conn io.ReadWriter) *framer {
-	return &framer{in: bufio.NewReaderSize(conn, bufferSize), out: bufio.NewWriterSize(conn, bufferSize)}
+func newFramer(conn io.ReadWriter, pool *socket.Pool) *framer {
+	return &framer{pool: pool, in: bufio.NewReaderSize(conn, bufferSize), out: bufio.NewWriterSize(conn, bufferSize)}
 }
 
 func appendText(b []byte, text string) []byte {
@@ -87,8 +89,21 @@ func (f *framer) writeHead(h head) error {
 
 // Write sends one frameData.
 func (f *framer) Write(b []byte) (int, error) {
-	_, _ = f.out.Write(binary.BigEndian.AppendUint32(append(f.out.AvailableBuffer(), byte(frameData)), uint32(len(b)))) // the error sticks
-	return f.out.Write(b)
+	header := binary.BigEndian.AppendUint32(append(f.out.AvailableBuffer(), byte(frameData)), uint32(len(b)))
+	return len(b), WriteFramed(f.out, f.pool, header, b, "")
+}
+
+// WriteFramed writes data of at most MaxHead between its framing. If that is too much
+// for w's buffer it takes one write, where w would make two or three.
+func WriteFramed(w *bufio.Writer, pool *socket.Pool, before, data []byte, after string) error {
+	joined := w.AvailableBuffer()
+	if size := len(before) + len(data) + len(after); size > cap(joined) {
+		buffer := pool.Get(size)
+		defer pool.Put(buffer)
+		joined = buffer.Bytes[:0]
+	}
+	_, err := w.Write(append(append(append(joined, before...), data...), after...))
+	return err
 }
 
 func (f *framer) Flush() error { return f.out.Flush() }

@@ -75,7 +75,7 @@ type Sink interface {
 // Copy passes a body on without delay, but in as few writes as that allows. It leaves
 // the last bytes unflushed. A large buffer is held only while data is plentiful.
 func Copy(pool *socket.Pool, to Sink, from Body) (readErr, writeErr error) {
-	const small, large = 4 << 10, 128 << 10
+	const small, large = 4 << 10, 127 << 10 // which leaves room for framing
 	for size := small; ; {
 		if !from.Ready() {
 			if err := to.Flush(); err != nil {

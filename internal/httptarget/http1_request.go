@@ -3,9 +3,7 @@ package httptarget
 import (
 	"bufio"
 	"cmp"
-	"io"
 	"net/http"
-	"net/http/httputil"
 	"strconv"
 	"strings"
 
@@ -65,28 +63,30 @@ func appendFields(b []byte, header http.Header) []byte {
 // bodySink runs the response timeout only during a write: a slow caller is not the
 // target's fault.
 type bodySink struct {
-	conn *conn
-	to   io.Writer
+	conn    *conn
+	pool    *socket.Pool
+	chunked bool
 }
 
-func (s bodySink) Write(b []byte) (int, error) { return s.wrote(s.to.Write(b)) }
+func (s bodySink) Write(b []byte) (int, error) {
+	out := s.conn.out
+	if s.chunked {
+		size := append(strconv.AppendInt(out.AvailableBuffer(), int64(len(b)), 16), "\r\n"...)
+		return len(b), s.wrote(httplink.WriteFramed(out, s.pool, size, b, "\r\n"))
+	}
+	n, err := out.Write(b)
+	return n, s.wrote(err)
+}
 
-func (s bodySink) Flush() error {
-	_, err := s.wrote(0, s.conn.out.Flush())
+func (s bodySink) Flush() error { return s.wrote(s.conn.out.Flush()) }
+
+func (s bodySink) wrote(err error) error {
+	s.conn.await(err != nil)
 	return err
 }
 
-func (s bodySink) wrote(n int, err error) (int, error) {
-	s.conn.await(err != nil)
-	return n, err
-}
-
 func (c *conn) sendBody(pool *socket.Pool, request *httplink.Request) error {
-	sink := bodySink{c, c.out}
-	if request.Length < 0 {
-		sink.to = httputil.NewChunkedWriter(struct{ io.Writer }{c.out})
-	}
-	readErr, writeErr := httplink.Copy(pool, sink, request.Body)
+	readErr, writeErr := httplink.Copy(pool, bodySink{c, pool, request.Length < 0}, request.Body)
 	if readErr != nil {
 		socket.Reset(c.Conn, readErr) // after a failed write there may still be a response to read
 	}

@@ -87,7 +87,14 @@ func (l Locator) network() string {
 
 // Dial connects to the address, without any TLS.
 func (l Locator) Dial(ctx context.Context) (net.Conn, error) {
-	return (&net.Dialer{Timeout: DialTimeout}).DialContext(ctx, l.network(), l.Address)
+	dialer := net.Dialer{Timeout: DialTimeout}
+	// UDP cannot tell which of a name's addresses is served, and IPv4 is the likelier.
+	if l.Scheme == UDP {
+		if conn, err := dialer.DialContext(ctx, "udp4", l.Address); err == nil {
+			return conn, nil
+		}
+	}
+	return dialer.DialContext(ctx, l.network(), l.Address)
 }
 
 // Port is the port's number, or "" for a Unix socket.

@@ -23,7 +23,7 @@ func (n *Node) servePort(context.Context) error {
 	handoff := port.NewHandoff(n.listeners[0].Addr())
 	n.port.HTTP = handoff.Give
 	n.port.Plaintext = append([]netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}, n.config.AllowPlaintext...)
-	n.runServer(handoff, &http.Server{Handler: http.HandlerFunc(n.serveCaller), ConnState: port.Seat(n.public.callers)})
+	n.runServer(handoff, port.SeatedServer(n.public.callers, n.serveCaller))
 	for _, l := range n.listeners {
 		n.onDrain(func(context.Context) { _ = l.Close() })
 		n.spawn(func(context.Context) { n.port.Serve(n.serving, l) })

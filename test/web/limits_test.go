@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,6 +34,7 @@ func TestSlowCallersAreCut(t *testing.T) {
 		"a silent caller":              dialFrom(t, "127.0.0.1", "tcp", node.Address),
 		"half a header":                dialNode(t, node).send("GET /app/ HTTP/1.1\r\nHost: loc"),
 		"a stalled body":               dialNode(t, node).send("POST /app/" + posting + "x"),
+		"stalled chunks":               dialNode(t, node).send("POST /app/ HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"),
 		"a stalled body to no one":     dialNode(t, node).send("POST /nothing" + posting),
 		"an idle connection to a port": dialFrom(t, "127.0.0.1", "tcp", port),
 	}
@@ -57,7 +59,10 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 	t.Parallel()
 	const limit = 40
 	node, _ := startPortNode(t, 1, "--max-callers", fmt.Sprint(limit))
+	var held atomic.Int64
 	url := node.Operator.Serve("expose", "app", "--public", "http://"+startTarget(t, func(w http.ResponseWriter, r *http.Request) {
+		held.Add(1)
+		defer held.Add(-1)
 		if mirror(w, r); r.URL.Path == "/endless" {
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
@@ -82,7 +87,9 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 		func() { dialFrom(t, "127.0.0.1", "tcp", port).send("hello\n").line() },
 		func() { dialFrom(t, "127.0.0.1", "tcp", node.Address).send(request).answer() },
 		func() {
-			dialFrom(t, "127.0.0.1", "tcp", node.Address).send(strings.Replace(request, "/ ", "/endless ", 1)).response()
+			conn := dialFrom(t, "127.0.0.1", "tcp", node.Address).send(strings.Replace(request, "/ ", "/endless ", 1))
+			conn.response()
+			conn.send("G") // with a next request begun, net/http no longer watches the connection
 		},
 		func() {
 			// It fails when the connection's own seat is the one taken.
@@ -97,7 +104,7 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 		}
 		bystandersAreServed()
 		equal(t, "nothing was evicted", metric(node, "halfway_public_callers_evicted_total") == before, false)
-		testbed.Eventually(t, "the node holds no more than its limit", func() bool { return node.Descriptors() < baseline+limit+20 })
+		testbed.Eventually(t, "the node holds no more than its limit", func() bool { return node.Descriptors() < baseline+limit+20 && held.Load() <= limit })
 	}
 }
 
@@ -128,7 +135,8 @@ func checksum(r io.Reader) string {
 // One upload has a length and the other is chunked. The inspector is on for both.
 func TestHugeAndManyRequestsInBoundedMemory(t *testing.T) {
 	t.Parallel()
-	const huge, many, memory = 1 << 30, 10_000, 150 << 20
+	const huge, many = 1 << 30, 10_000
+	const memory = huge / 4 // nearly all of which is for the link's window
 	node := testbed.StartNode(t)
 	expose := node.Operator.Serve("expose", "app", "--public", "--inspect", "--inspect-address", "0", "--inspect-memory", "2MiB",
 		"http://"+startTarget(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, checksum(r.Body)) }))
