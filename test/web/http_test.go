@@ -169,8 +169,9 @@ func TestRawRequests(t *testing.T) {
 	const expecting = " HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n"
 	equal(t, "a wanted body", conn.send("PUT /app/"+expecting).response().StatusCode, http.StatusContinue)
 	equal(t, "the body", mirrored(t, conn.send("body").answer()).Body, "body")
-	equal(t, "an unwanted body", conn.send("PUT /app/refuse"+expecting).answer().Status, http.StatusRequestEntityTooLarge)
-	_ = conn.awaitEnd("a connection with a body outstanding")
+	refusal := conn.send("PUT /app/refuse" + expecting).response()
+	equal(t, "an unwanted body", refusal.StatusCode, http.StatusRequestEntityTooLarge)
+	equal(t, "the connection is to close", refusal.Close, true)
 
 	for _, client := range callers(node) {
 		early := testbed.Fetch(t, client, http.MethodPut, node.URL("/app/refuse"), strings.Repeat("x", 100<<10))
