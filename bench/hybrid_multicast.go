@@ -29,7 +29,9 @@ func (Suites) Multicast(b *Bench) {
 			{Key: "single", Name: "One message to all", Unit: "µs", LowerIsBetter: true},
 		},
 	}, b.Measure(
-		multicaster(b, viaRelay, func(got func(int)) func([]byte) error { return halfwayMulticast(b, node, "relayed", got, client.NoDirect()) }),
+		multicaster(b, viaRelay, func(got func(int)) func([]byte) error {
+			return halfwayMulticast(b, node, "relayed", got, client.NoDirect())
+		}),
 		multicaster(b, direct, func(got func(int)) func([]byte) error { return halfwayMulticast(b, node, "direct", got) }),
 		multicaster(b, peer, func(got func(int)) func([]byte) error { return natsMulticast(b, got) })))
 }

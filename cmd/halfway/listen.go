@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/halfway/internal/status"
 	listener "example.com/halfway/listener-agent"
 )
 
@@ -51,6 +52,7 @@ func listen(ctx context.Context, a *app, flags *listenerFlags, multicast bool, p
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
+	defer a.publishListener(status.Listen, path, "", receiver.Endpoint)()
 	if a.json {
 		_ = a.print(event{Event: "ready", Address: path, Path: path, Fingerprint: receiver.Fingerprint()}, nil)
 	} else {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"example.com/halfway/internal/status"
 )
 
 func proxyCommands(a *app) []*cobra.Command {
@@ -29,6 +31,7 @@ func proxyCommands(a *app) []*cobra.Command {
 				return unlessStopped(ctx, err)
 			}
 			address, path := proxy.Addr().String(), "/"+strings.Trim(root, "/")
+			defer a.publishClient(status.Proxy, path, address, c)()
 			_ = a.printLine(event{Event: "ready", Address: address, Path: path}, "SOCKS5 and HTTP proxy at %s, for the names under %s", address, path)
 			return flags.await(ctx, c, func(ctx context.Context) {
 				proxy.Shutdown(ctx)

@@ -26,13 +26,14 @@ func (n *Node) wireHybrid(context.Context) error {
 
 	n.routes.reserved[hybrid.Segment] = http.HandlerFunc(service.ServeSocket)
 	n.routes.leaves[wire.KindHybrid] = http.HandlerFunc(service.ServeName)
-	n.routes.leaves[wire.KindStream] = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	port := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if frames.IsUpgrade(r) {
 			service.ServeName(w, r)
 		} else {
 			n.routes.browse.ServeHTTP(w, r)
 		}
 	})
+	n.routes.leaves[wire.KindStream], n.routes.leaves[wire.KindDatagram] = port, port
 	n.routes.first = append(n.routes.first, func(w http.ResponseWriter, r *http.Request) bool {
 		asks := hybrid.AsksRuntimeInformation(r)
 		if asks {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,34 @@ func TestWebSocketsReachAnExposedPort(t *testing.T) {
 
 	r.Operator.Serve("expose", "office/down", testbed.FreeAddress(t))
 	contains(t, r.refused(r.address("office/down?sb-hc-action=connect"), tokenHeader, r.token), "502")
+}
+
+func TestWebSocketsReachAUDPTarget(t *testing.T) {
+	r := start(t)
+	target, err := net.ListenPacket("udp", "127.0.0.1:0")
+	must(t, err)
+	defer target.Close()
+	go func() {
+		buffer := make([]byte, 64<<10)
+		for n, from, err := target.ReadFrom(buffer); err == nil; n, from, err = target.ReadFrom(buffer) {
+			_, _ = target.WriteTo(buffer[:n], from)
+		}
+	}()
+	r.Operator.Serve("expose", "dns", "udp://"+target.LocalAddr().String())
+	socket := r.dial(r.address("dns?sb-hc-action=connect"), tokenHeader, r.token)
+	for _, size := range []int{1, 0, 60_000} {
+		passes(t, socket, socket, websocket.BinaryMessage, make([]byte, size))
+	}
+	sendClose(t, socket, websocket.CloseNormalClosure)
+	closedWith(t, socket, websocket.CloseNormalClosure)
+}
+
+func TestAPublicPortsRulesHoldForWebSockets(t *testing.T) {
+	port := strconv.Itoa(testbed.FreePorts(t, 1))
+	r := start(t, "--public-ports", port+"-"+port)
+	r.Operator.Serve("expose", "game", testbed.FreeAddress(t), "--public", "--allow-ip", "192.0.2.1")
+	contains(t, r.refused(r.address("game?sb-hc-action=connect")), "401")
+	contains(t, r.refused(r.address("game?sb-hc-action=connect"), tokenHeader, r.token), "403")
 }
 
 func TestAzureSendersReachAnExposedWebServer(t *testing.T) {

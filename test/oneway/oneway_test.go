@@ -197,7 +197,7 @@ func TestSharedListenersRestartWithoutLoss(t *testing.T) {
 	for _, p := range all {
 		p.Stop()
 		var own []int
-		for _, line := range strings.Fields(p.Output()) {
+		for line := range strings.FieldsSeq(p.Output()) {
 			number, _ := strconv.Atoi(line)
 			own = append(own, number)
 		}

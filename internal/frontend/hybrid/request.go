@@ -115,8 +115,10 @@ func (x *exchange) send(request frames.Frame) {
 	for op := frames.Binary; more; op = frames.Continuation {
 		var filled int
 		var err error
-		for n := 0; filled < least && err == nil; filled += n {
+		for filled < least && err == nil {
+			var n int
 			n, err = x.upload.Read(buffer.Bytes[filled:])
+			filled += n
 			x.idle.Reset(idleTimeout)
 		}
 		if err != nil && !errors.Is(err, io.EOF) {

@@ -71,10 +71,10 @@ func (s *Service) send(w http.ResponseWriter, r *http.Request, call *gate.Call) 
 		v.id = r.URL.Query().Get(idParameter)
 		s.Audit.Info("sender connected", "path", call.Path, "namespace", call.Namespace, "key", call.Grant.KeyName, "from", call.Caller.Addr())
 	}
-	if call.Leaf.Kind == wire.KindStream {
-		return s.sendToStream(v, call)
+	if call.Leaf.Kind == wire.KindHybrid {
+		return s.sendToListener(v, call)
 	}
-	return s.sendToListener(v, call)
+	return s.sendToPort(v, call)
 }
 
 func (s *Service) authorise(call *gate.Call) (anonymous bool, err error) {
@@ -98,7 +98,7 @@ func (v *visit) check(call *gate.Call) error {
 	switch {
 	case call.Leaf == nil:
 		return errNoListener(call.Path)
-	case call.Leaf.Kind != wire.KindHybrid && call.Leaf.Kind != wire.KindStream:
+	case call.Leaf.Kind != wire.KindHybrid && call.Leaf.Kind.Network() == "":
 		return fault.New(fault.NotAllowed, "/%s is of kind %s, which takes no WebSockets", call.Path, call.Leaf.Kind)
 	case v.r.Method == http.MethodConnect:
 		return fault.New(fault.NotAllowed, "CONNECT is not relayed; use a WebSocket")

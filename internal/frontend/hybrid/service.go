@@ -18,6 +18,7 @@ import (
 
 	"example.com/halfway/internal/agent"
 	"example.com/halfway/internal/crowd"
+	"example.com/halfway/internal/datagram"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/hybrid/frames"
 	"example.com/halfway/internal/gate"
@@ -61,10 +62,11 @@ type Config struct {
 // Service is safe for concurrent use.
 type Service struct {
 	Config
-	secret []byte // signs rendezvous addresses
-	pool   socket.Pool
-	linked *http.Server // serves what comes over links
-	inbox  *port.Handoff
+	secret    []byte // signs rendezvous addresses
+	pool      socket.Pool
+	datagrams datagram.Backlog
+	linked    *http.Server // serves what comes over links
+	inbox     *port.Handoff
 
 	// serving ends at Drain, and running at Close.
 	serving, running         context.Context
@@ -148,7 +150,7 @@ func (s *Service) ServeSocket(w http.ResponseWriter, r *http.Request) {
 }
 
 // ServeName answers a request at an endpoint's own URL: HTTP for an Azure listener,
-// or a WebSocket for any kind that Reaches.
+// or a WebSocket for that or an exposed port.
 func (s *Service) ServeName(w http.ResponseWriter, r *http.Request) {
 	if err := s.send(w, r, gate.From(r)); err != nil {
 		refuse(w, r, err)

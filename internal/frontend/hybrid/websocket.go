@@ -11,8 +11,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"example.com/halfway/internal/datagram"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/hybrid/frames"
 	"example.com/halfway/internal/gate"
@@ -82,9 +84,13 @@ func join(ctx context.Context, stream *relay.Stream, conn net.Conn) {
 	_ = relay.Join(stream, conn) // both ends have been told
 }
 
-// sendToStream gives a WebSocket's bytes to an exposed target.
-func (s *Service) sendToStream(v *visit, call *gate.Call) error {
-	stream, err := s.Consumer(call.Namespace).Open(v.ctx, call.Path, wire.StreamHeader{Confirm: true, Source: v.caller})
+// sendToPort joins a WebSocket to an exposed TCP or UDP target.
+func (s *Service) sendToPort(v *visit, call *gate.Call) error {
+	header := wire.StreamHeader{Confirm: true, Source: v.caller}
+	if call.Leaf.Kind == wire.KindDatagram {
+		header.Purpose = wire.PurposeDatagrams
+	}
+	stream, err := s.Consumer(call.Namespace).Open(v.ctx, call.Path, header)
 	if err != nil {
 		return err
 	}
@@ -94,8 +100,42 @@ func (s *Service) sendToStream(v *visit, call *gate.Call) error {
 		stream.Reset(nil)
 		return nil
 	}
-	join(v.ctx, stream, sender.Stream())
+	if call.Leaf.Kind == wire.KindDatagram {
+		joinFlow(v.ctx, datagram.NewConn(stream, &s.datagrams), sender)
+	} else {
+		join(v.ctx, stream, sender.Stream())
+	}
 	return nil
+}
+
+// joinFlow passes each message as one datagram, both ways.
+func joinFlow(ctx context.Context, flow net.Conn, sender *frames.Conn) {
+	defer context.AfterFunc(ctx, sender.Close)()
+	var replying sync.WaitGroup
+	defer replying.Wait()
+	defer sender.Close()
+	defer flow.Close()
+	replying.Go(func() {
+		defer sender.Goodbye(frames.StatusGoingAway, "the flow has ended")
+		for buffer := make([]byte, datagram.MaxSize); ; {
+			n, err := flow.Read(buffer)
+			if err != nil || sender.Send(frames.Frame{Opcode: frames.Binary, Payload: buffer[:n]}) != nil {
+				return
+			}
+		}
+	})
+	for {
+		var message []byte
+		_, err := sender.NextMessage()
+		if err == nil {
+			message, err = sender.ReadAll(datagram.MaxSize)
+		}
+		if err != nil {
+			sender.Goodbye(frames.StatusNormal, "")
+			return
+		}
+		_, _ = flow.Write(message) // as with UDP, one that is too long or finds no room is lost
+	}
 }
 
 // sendToHTTPTarget passes on a WebSocket as if it had come to the endpoint's own URL.
