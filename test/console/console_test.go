@@ -11,6 +11,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
 )
@@ -90,6 +91,9 @@ func TestMessaging(t *testing.T) {
 		t.Fatal(shown)
 	}
 	b.press("Messages")
+	call(node, node.Operator, http.MethodPost, "/shop/orders/messages", "["+strings.Repeat(`{"Body":"filler"},`, 19)+`{"Body":"overleaf"}]`, "Content-Type", schema.BatchType)
+	b.press("Next")
+	b.see("pre", "overleaf")
 	b.submit("Purge", "Purge")
 	b.seeStat("Length", "0")
 	b.submit("Delete", "Delete")
@@ -238,6 +242,9 @@ func TestOtherOriginsAreKeptOut(t *testing.T) {
 	}
 	if got := testbed.Fetch(t, node.HTTP(), http.MethodGet, admin+"/site/", "", "Authorization", token); got.Status != http.StatusNotFound {
 		t.Errorf("the admin port answered %d for a relayed page", got.Status)
+	}
+	if got := call(node, node.Operator, http.MethodPost, "/$api/console/links", ""); got.Status != http.StatusForbidden {
+		t.Errorf("a token that expires got %d for a session as good as its key", got.Status)
 	}
 	if got := node.Operator.Key("sender", "send", "/").Try("console"); got.Status != 3 {
 		t.Errorf("a key without the manage right got %+v", got)

@@ -62,8 +62,10 @@ func TestEveryPageFits(t *testing.T) {
 			call(node, node.Operator, http.MethodDelete, "/shop/orders/messages/head", "")
 		}
 	}
+	b.see("td", "shop/orders")
+	shoot("Overview")
 	for _, page := range []struct{ press, shows, name string }{
-		{"Theme", "shop/orders", "Overview"}, {"Names", "invoices", ""}, {"Listeners", "porto", ""}, {"Keys", "leeds", ""},
+		{"Names", "invoices", ""}, {"Listeners", "porto", ""}, {"Keys", "leeds", ""},
 		{"Create key", "Domains", ""}, {"Cancel", "", "-"}, {"Show leeds", "Copy invite", ""}, {"Done", "", "-"}, {"Namespaces", "acme", ""},
 		{"Try a filter", "Try it", "-"}, {"Try it", "Matches", ""}, {"Messaging", "fleet/commands", ""},
 		{"Create", "Kind", "-"}, {"Settings", "Lock", "Create"}, {"Cancel", "", "-"},

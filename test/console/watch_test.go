@@ -95,7 +95,9 @@ func TestMetricsAreDocumented(t *testing.T) {
 	}
 
 	var rules struct {
-		Groups []struct{ Rules []struct{ Alert, Expr string } }
+		Groups []struct {
+			Rules []struct{ Alert, Expr string }
+		}
 	}
 	if err := yaml.Unmarshal([]byte(read(t, testbed.Root(t), "packaging", "prometheus", "alerts.yml")), &rules); err != nil {
 		t.Fatal(err)

@@ -63,11 +63,10 @@ function browser(read, ifNone) {
   const list = h("div");
   let trail = [], seen;
   async function load() {
-    const messages = await read(trail.at(-1)) ?? [];
+    const { messages, next } = await read(trail.at(-1));
     const turn = (label, to) => button(label, () => { trail = to; return load(); });
-    const more = messages.length === pageSize;
-    fill(list, messages.length ? messages.map(show) : empty(ifNone), (more || trail.length > 0) && h("div.note.row",
-      trail.length > 0 && turn("Previous", trail.slice(0, -1)), more && turn("Next", [...trail, messages.at(-1).BrokerProperties.SequenceNumber + 1])));
+    fill(list, messages.length ? messages.map(show) : empty(ifNone), (next || trail.length > 0) && h("div.note.row",
+      trail.length > 0 && turn("Previous", trail.slice(0, -1)), next && turn("Next", [...trail, next])));
   }
   return {
     list,
@@ -107,14 +106,19 @@ async function sweep(url, verb) {
 
 function sourceTab(entity, { title, noun, suffix = "", ifNone, actions }) {
   const source = `/${escapePath(entity.path)}${suffix}`;
-  const peek = browser(async (from = 0) => (await request("GET", `${source}/messages`, { query: { from, count: pageSize } })).value, ifNone);
+  const read = async (from, count) => (await request("GET", `${source}/messages`, { query: { from, count } })).value;
+  const peek = browser(async (from = 0) => {
+    // Large messages make a page short, so its length does not say whether it is the last.
+    const messages = await read(from, pageSize);
+    const [following] = messages.length ? await read(messages.at(-1).BrokerProperties.SequenceNumber + 1, 1) : [];
+    return { messages, next: following?.BrokerProperties.SequenceNumber };
+  }, ifNone);
   const log = h("div", { id: "received" });
   const received = card("Received here", h("span.muted", "Kept until you leave this tab"), log);
   received.hidden = true;
   const display = (message) => {
     received.hidden = false;
     log.append(show(message));
-    if (log.children.length > pageSize) log.firstChild.remove();
     log.scrollTop = log.scrollHeight;
   };
   return {
@@ -148,8 +152,9 @@ export function eventsTab({ path, hub }) {
     partitions.map(({ id }) => h("option", { value: id, selected: id === fullest.id }, `Partition ${id}`)));
   const latest = browser(async () => {
     const { first, last } = partitions[picker.value];
-    const query = { from: Math.max(first, last - pageSize + 2), count: pageSize - 1, timeout: 0 };
-    return (await request("GET", `/${escapePath(path)}/partitions/${picker.value}/messages`, { query })).value?.reverse();
+    const query = { from: Math.max(first, last - pageSize + 1), count: pageSize, timeout: 0 };
+    const { value } = await request("GET", `/${escapePath(path)}/partitions/${picker.value}/messages`, { query });
+    return { messages: value?.reverse() ?? [] };
   }, "This partition has no events.");
   return {
     content: card("Latest events", picker, latest.list),
