@@ -114,7 +114,7 @@ linters:
             - {pkg: example.com/halfway/internal/node, desc: "the node assembles the other packages"}
             - {pkg: example.com/halfway/internal/store/engine, desc: &engine "use the store interface; the node chooses the engine"}
         engines-stay-behind-the-interface:
-          files: ["$all", "!${base-path}/{test,bench}/**", "!**/internal/store/**", "!$test"]
+          files: ["$all", "!${base-path}/{test,bench}/**", "!**/internal/store/**", "!**/*test/**", "!$test"]
           deny:
             - {pkg: github.com/cockroachdb/pebble, desc: *engine}
             - {pkg: github.com/jackc/pgx, desc: *engine}

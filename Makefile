@@ -26,7 +26,7 @@ lint:
 
 bench: test-deps
 	@scripts/install-tool nats-server rabbitmq-server
-	go run ./bench $(BENCHFLAGS) $(SUITES)
+	CGO_ENABLED=0 go run ./bench $(BENCHFLAGS) $(SUITES)
 
 fuzz:
 	@scripts/fuzz $(FUZZTIME) $(PACKAGES)
