@@ -243,7 +243,7 @@ func TestOtherOriginsAreKeptOut(t *testing.T) {
 	if got := testbed.Fetch(t, node.HTTP(), http.MethodGet, admin+"/site/", "", "Authorization", token); got.Status != http.StatusNotFound {
 		t.Errorf("the admin port answered %d for a relayed page", got.Status)
 	}
-	if got := call(node, node.Operator, http.MethodPost, "/$api/console/links", ""); got.Status != http.StatusForbidden {
+	if got := call(node, node.Operator.Key("manager", "manage", "/"), http.MethodPost, "/$api/console/links", ""); got.Status != http.StatusForbidden {
 		t.Errorf("a token that expires got %d for a session as good as its key", got.Status)
 	}
 	if got := node.Operator.Key("sender", "send", "/").Try("console"); got.Status != 3 {
