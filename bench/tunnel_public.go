@@ -10,9 +10,12 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"example.com/halfway/test/tools/procstat"
 )
 
 // TunnelPort measures a public TCP port: an agent at one end only.
@@ -46,14 +49,17 @@ func (Suites) TunnelHTTP(b *Bench) {
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }))
 	b.Cleanup(backend.Close)
 	node := loopbackSites().startNode(b)
-	node.Operator.Serve("expose", "bench", backend.URL, "--public")
-	nginxURL, nginxTLS := startNginx(b, loopbackSites().openSSH(b, backend.Listener.Addr().String(), false).entrance)
+	expose := node.Operator.Serve("expose", "bench", backend.URL, "--public")
+	ssh := loopbackSites().openSSH(b, backend.Listener.Addr().String(), false)
+	nginxURL, nginxTLS, nginx := startNginx(b, ssh.entrance)
 
-	contender := func(name, url string, trust *tls.Config) Contender {
+	contender := func(name, url string, trust *tls.Config, processes ...int) Contender {
 		transport := &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64, DisableCompression: true}
 		b.Cleanup(transport.CloseIdleConnections)
 		client := &http.Client{Transport: transport, Timeout: 10 * time.Second}
+		var calls atomic.Int64
 		get := func() error {
+			calls.Add(1)
 			response, err := client.Get(url)
 			if err != nil {
 				return err
@@ -71,11 +77,15 @@ func (Suites) TunnelHTTP(b *Bench) {
 				if _, err := callRate(callers, 200*time.Millisecond, get); err != nil { // opens the connections
 					return nil, err
 				}
+				family := procstat.Tree(processes...)
+				calls.Store(0)
+				before := procstat.CPUSeconds(family...)
 				rate, err := callRate(callers, b.Duration(time.Second), get)
 				if err != nil {
 					return nil, err
 				}
 				sample[strconv.Itoa(callers)] = rate
+				sample["cpu"+strconv.Itoa(callers)] = (procstat.CPUSeconds(family...) - before) * 1e6 / float64(calls.Load())
 			}
 			return sample, nil
 		}}
@@ -87,8 +97,12 @@ func (Suites) TunnelHTTP(b *Bench) {
 		Figures: []Figure{
 			{Key: "1", Name: "Requests, 1 connection", Unit: "1/s", Targets: level},
 			{Key: "64", Name: "Requests, 64 connections", Unit: "1/s", Targets: level},
+			{Key: "cpu1", Name: "CPU of the whole tunnel, 1 connection", Unit: "µs/request", LowerIsBetter: true},
+			{Key: "cpu64", Name: "CPU of the whole tunnel, 64 connections", Unit: "µs/request", LowerIsBetter: true},
 		},
-	}, b.Measure(contender(viaRelay, node.URL("/bench/"), node.TLS()), contender(peer, nginxURL, nginxTLS)))
+	}, b.Measure(
+		contender(viaRelay, node.URL("/bench/"), node.TLS(), node.PID(), expose.PID()),
+		contender(peer, nginxURL, nginxTLS, append(ssh.agents, ssh.relay, nginx)...)))
 }
 
 // callRate has callers repeat call for d, and returns the calls a second.
@@ -111,8 +125,8 @@ func callRate(callers int, d time.Duration, call func() error) (float64, error) 
 	return float64(total) / time.Since(start).Seconds(), err
 }
 
-// startNginx serves TLS in front of upstream, and returns its URL and how to trust it.
-func startNginx(b *Bench, upstream string) (string, *tls.Config) {
+// startNginx serves TLS in front of upstream, and returns its URL, how to trust it, and its process.
+func startNginx(b *Bench, upstream string) (string, *tls.Config, int) {
 	lender := httptest.NewTLSServer(nil) // of a certificate for loopback
 	lender.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
@@ -121,7 +135,7 @@ func startNginx(b *Bench, upstream string) (string, *tls.Config) {
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))))
 	address := b.FreeAddress().String()
-	b.Start(commandAt(nil, "nginx", "-e", "stderr", "-p", b.TempDir(), "-c", b.WriteFile("nginx.conf", fmt.Sprintf(`
+	pid := b.Start(commandAt(nil, "nginx", "-e", "stderr", "-p", b.TempDir(), "-c", b.WriteFile("nginx.conf", fmt.Sprintf(`
 daemon off; pid pid; worker_processes auto;
 events {}
 http {
@@ -136,5 +150,5 @@ http {
 	b.AwaitPort(address)
 	roots := x509.NewCertPool()
 	roots.AddCert(lender.Certificate())
-	return "https://" + address + "/", &tls.Config{RootCAs: roots}
+	return "https://" + address + "/", &tls.Config{RootCAs: roots}, pid
 }

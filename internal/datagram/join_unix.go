@@ -24,7 +24,7 @@ func (j *Joiner) reader(conn *net.UDPConn, deliver func([]byte)) func() error {
 		for range batch {
 			n, err := syscall.Read(int(fd), buffer[:])
 			if failure = err; err != nil {
-				return err != syscall.EAGAIN //nolint:errorlint // a bare errno
+				return err != syscall.EAGAIN
 			}
 			deliver(buffer[:n])
 		}

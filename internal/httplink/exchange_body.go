@@ -28,7 +28,7 @@ func (b *callerBody) Read(p []byte) (int, error) {
 	x := b.exchange
 	defer unwatch(x.watch(&b.due, (*Exchange).bodyStalled))
 	n, err := x.r.Body.Read(p)
-	b.whole.Store(err == io.EOF) //nolint:errorlint // readers return it bare
+	b.whole.Store(err == io.EOF)
 	return n, err
 }
 

@@ -150,7 +150,7 @@ type http1Body struct {
 
 func (b *http1Body) Read(p []byte) (int, error) {
 	n, err := b.response.Body.Read(p)
-	b.ended = err == io.EOF //nolint:errorlint // readers return it bare
+	b.ended = err == io.EOF
 	return n, err
 }
 

@@ -19,5 +19,5 @@ func quietCheck(c net.Conn) func() bool {
 	var b [1]byte
 	var found error
 	peek := func(fd uintptr) { _, _, found = syscall.Recvfrom(int(fd), b[:], syscall.MSG_PEEK) }
-	return func() bool { return err == nil && raw.Control(peek) == nil && found == syscall.EAGAIN } //nolint:errorlint // a bare errno
+	return func() bool { return err == nil && raw.Control(peek) == nil && found == syscall.EAGAIN }
 }

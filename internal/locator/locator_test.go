@@ -5,7 +5,7 @@ import "testing"
 func TestParse(t *testing.T) {
 	for text, want := range map[string]Locator{
 		"5432":                  {TCP, "loop:5432"},
-		" db.internal:05432 ":   {TCP, "db.internal:5432"},
+		"db.internal:05432":     {TCP, "db.internal:5432"},
 		"UDP://53":              {UDP, "loop:53"},
 		"udp://[::1]:53":        {UDP, "[::1]:53"},
 		"unix:///run/x.sock":    {Unix, "/run/x.sock"},

@@ -154,6 +154,9 @@ func TestDomains(t *testing.T) {
 		equal(t, "the prefix", got.Header.Get("X-Forwarded-Prefix"), "")
 	}
 	mirrored(t, get(t, caller, node.URL("/shop/")))
+	verifying := node.HTTP()
+	verifying.Transport.(*http.Transport).TLSClientConfig.ServerName = "shop.example.com"
+	mirrored(t, get(t, verifying, node.URL("/"), "Host", "shop.example.com"))
 
 	tenant := node.Operator.Namespace("acme")
 	refused(t, owner, 3, "may not use the domain", "expose", "x", target, "--domain", "example.org")
@@ -177,7 +180,7 @@ func TestDomains(t *testing.T) {
 
 	expose.Stop()
 	node.Restart()
-	gone := at("shop.example.com", "/other/")
+	gone := get(t, verifying, node.URL("/other/"), "Host", "shop.example.com")
 	equal(t, "a domain whose listener has left", gone.Status, http.StatusNotFound)
 	contains(t, "the reason", gone.Body, "no listener is serving shop.example.com")
 }

@@ -63,13 +63,13 @@ func transcript(t *testing.T, address, prefix string, options ...grpc.DialOption
 	}
 	for _, words := range [][]string{{}, {"a", "b", "c"}, {"a", "fail"}} {
 		stream := must(conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, method))(t)
-		var replies string
+		var replies []string
 		var reply wrapperspb.StringValue
 		var err error
 		for _, word := range words {
 			_ = stream.SendMsg(wrapperspb.String(word)) // RecvMsg has the error
 			if err = stream.RecvMsg(&reply); err == nil {
-				replies += reply.Value
+				replies = append(replies, reply.Value)
 			}
 		}
 		if err == nil {
@@ -77,7 +77,7 @@ func transcript(t *testing.T, address, prefix string, options ...grpc.DialOption
 			err = stream.RecvMsg(&reply)
 		}
 		header, _ := stream.Header()
-		note(replies, header, stream.Trailer(), err)
+		note(strings.Join(replies, ""), header, stream.Trailer(), err)
 	}
 	return lines
 }

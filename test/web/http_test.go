@@ -4,6 +4,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -206,9 +207,7 @@ func TestRedirectsAndCookiesStayWithTheEndpoint(t *testing.T) {
 	t.Parallel()
 	node := testbed.StartNode(t)
 	target := startTarget(t, func(w http.ResponseWriter, r *http.Request) {
-		for name, values := range r.URL.Query() {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), r.URL.Query())
 		w.WriteHeader(http.StatusFound)
 	})
 	node.Operator.Serve("expose", "app", "http://"+target, "--public")
