@@ -101,7 +101,7 @@ func serve(ctx context.Context, a *app, config node.Config) error {
 
 func printWelcome(w io.Writer, n *node.Node, config node.Config, toTerminal bool) {
 	fmt.Fprintf(w, "Halfway is ready at https://%s\n\n", n.Host())
-	fmt.Fprintf(w, "  Console\thttp://%s\n", n.AdminAddress())
+	fmt.Fprintf(w, "  Console\thttp://%s (`halfway console` signs you in)\n", n.AdminAddress())
 	fmt.Fprintf(w, "  Operator's key\t%s\n\n", filepath.Join(config.DataDir, credentials.ConnectionStringFile))
 	if config.DataDir != credentials.DefaultDataDir() {
 		fmt.Fprintf(w, "On this machine, first:\n\n  export HALFWAY_DATA=%s\n\n", config.DataDir)
