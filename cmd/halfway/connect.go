@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	client "example.com/halfway/client-agent"
+	"example.com/halfway/internal/status"
 )
 
 // clientFlags are those of the commands that reach a name.
@@ -64,6 +65,7 @@ func connectCommand(a *app) *cobra.Command {
 			defer func() { _ = c.Close() }()
 			args = append(args, "")
 			if args[1] == "-" {
+				defer a.publishClient(status.Connect, args[0], "-", c)()
 				return connectStandardStreams(command.Context(), a, c, args[0])
 			}
 			return connect(command.Context(), a, c, &flags, args[0], args[1])
@@ -78,12 +80,8 @@ func connect(ctx context.Context, a *app, c *client.Client, flags *clientFlags, 
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	address := forwarder.Addr().String()
-	shown := cmp.Or(forwarder.URL(), address)
-	if forwarder.Addr().Network() == "udp" {
-		shown = "udp://" + address
-	}
-	_ = a.printLine(event{Event: "ready", Address: address, Path: path, URL: forwarder.URL()}, "Forwarding %s to %s", shown, path)
+	defer a.publishClient(status.Connect, path, forwarder.Addr().String(), c)()
+	announceForwarder(a, forwarder, path)
 
 	var reporting sync.WaitGroup
 	defer reporting.Wait()
@@ -98,4 +96,13 @@ func connect(ctx context.Context, a *app, c *client.Client, flags *clientFlags, 
 		forwarder.Shutdown(ctx)
 		c.Shutdown(ctx)
 	})
+}
+
+func announceForwarder(a *app, forwarder *client.Forwarder, path string) {
+	ready := event{Event: "ready", Address: forwarder.Addr().String(), Path: path, URL: forwarder.URL()}
+	shown := cmp.Or(ready.URL, ready.Address)
+	if forwarder.Addr().Network() == "udp" {
+		shown = "udp://" + ready.Address
+	}
+	_ = a.printLine(ready, "Forwarding %s to %s", shown, ready.Path)
 }

@@ -11,6 +11,7 @@ import (
 
 	"example.com/halfway/credentials"
 	"example.com/halfway/internal/inspect"
+	"example.com/halfway/internal/status"
 	listener "example.com/halfway/listener-agent"
 )
 
@@ -46,13 +47,8 @@ func expose(ctx context.Context, a *app, flags *exposeFlags, path, target string
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	ready := event{Event: "ready", Address: cmp.Or(e.PublicPort(), path), Path: path, Target: target, Fingerprint: e.Fingerprint(), URL: e.URL()}
-	if flags.public && e.URL() != "" {
-		ready.Address = e.URL()
-	}
-	if e.inspector != nil {
-		ready.Inspector = e.inspector.URL
-	}
+	defer a.publishListener(status.Expose, path, target, e.Endpoint)()
+	ready := e.ready(path, target, flags.public)
 	_ = a.print(ready, func(w io.Writer) { e.describe(w, ready, flags.public, isTerminal(a.stdout)) })
 	return flags.await(ctx, e, e.Shutdown)
 }
@@ -90,6 +86,17 @@ func (f *exposeFlags) start(ctx context.Context, a *app, c credentials.Credentia
 func (e *exposure) Shutdown(ctx context.Context) {
 	e.Endpoint.Shutdown(ctx)
 	e.inspector.Close()
+}
+
+func (e *exposure) ready(path, target string, public bool) event {
+	ready := event{Event: "ready", Address: cmp.Or(e.PublicPort(), path), Path: path, Target: target, Fingerprint: e.Fingerprint(), URL: e.URL()}
+	if public && e.URL() != "" {
+		ready.Address = e.URL()
+	}
+	if e.inspector != nil {
+		ready.Inspector = e.inspector.URL
+	}
+	return ready
 }
 
 func (e *exposure) describe(w io.Writer, ready event, public, toTerminal bool) {
