@@ -84,23 +84,20 @@ func TestReloadFollowsASwappedLink(t *testing.T) {
 func TestNewCredentialsCutNoConnection(t *testing.T) {
 	t.Parallel()
 	node := testbed.StartNode(t)
-	invite := func(name string) string {
-		return testbed.JSON[testbed.Issued](node.Operator, "key", "create", name, "--rights", "listen,send", "--path", "/").Invite
-	}
 	user := alone(t, testbed.NewClient(t))
 	file := newFile(t, "credentials = 'invite'\ndrain-timeout = '1ms'\n[[connect]]\npath = 'db'\n"+expose("db", backend(t, 'a')))
-	key := save(t, filepath.Join(filepath.Dir(file), "invite"), invite("old"))
+	key := save(t, filepath.Join(filepath.Dir(file), "invite"), inviteOf(node, "old"))
 	agent := user.Serve("agent", "--config", file)
 	local := awaitEntry(user, "the free port", func(e status.Entry) bool { return e.Kind == status.Connect }).Address
 	before := reach(t, local, 'a')
 
-	revoked := invite("wrong")
+	revoked := inviteOf(node, "wrong")
 	node.Operator.Run("key", "revoke", "wrong")
 	save(t, key, revoked)
 	expectText(t, agent.Event("reload-failed")["error"], "do not work")
 	expectOpen(t, "after a refused key", before, 'a')
 
-	fresh := invite("new")
+	fresh := inviteOf(node, "new")
 	save(t, key, fresh)
 	expectReload(t, agent.Process, 2, 0, 0)
 	agent.Event("ready")
