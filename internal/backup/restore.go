@@ -111,7 +111,7 @@ func (r *restoration) undo(ctx context.Context) {
 }
 
 func (r *restoration) erase() {
-	r.batch.DeleteRange([]byte{}, []byte{ownKeys})
+	r.batch.DeleteRange([]byte{0}, []byte{ownKeys})
 	r.batch.DeleteRange([]byte{ownKeys + 1}, nil)
 }
 

@@ -103,6 +103,9 @@ func (s *Store) Scan(ctx context.Context, start, end []byte, visit func(key, val
 	if end != nil && bytes.Compare(start, end) >= 0 {
 		return nil
 	}
+	if len(start) == 0 {
+		start = nil // Pebble's own checks, which the race detector turns on, panic on an empty bound
+	}
 	iter, err := s.db.NewIterWithContext(ctx, &pebble.IterOptions{LowerBound: start, UpperBound: end})
 	if err != nil {
 		return fmt.Errorf("scan the store: %w", err)
