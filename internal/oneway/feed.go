@@ -163,9 +163,7 @@ func (s *Sender) readConfirmations(f *feed, stream *relay.Stream) {
 		}
 		s.mu.Lock()
 		f.unconfirmed -= int(min(count, uint64(f.unconfirmed)))
-		if s.closing {
-			s.progress()
-		}
 		s.mu.Unlock()
+		s.progress()
 	}
 }

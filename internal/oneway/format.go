@@ -6,7 +6,7 @@
 //	uvarint (length × 2) | the message
 //	uvarint (count × 2 + 1)             so many messages were dropped here
 //
-// The listener writes back a uvarint each time it has taken that many messages.
+// The listener writes back a uvarint when it has taken that many more messages.
 package oneway
 
 import (

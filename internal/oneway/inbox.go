@@ -6,6 +6,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/wire"
@@ -23,6 +26,7 @@ func (inbox Inbox) Serve(ctx context.Context, stream *relay.Stream, peer wire.Pe
 		return
 	}
 	stream.Confirm()
+	taken := receipts{stream: stream}
 	const readBuffer = 16 << 10
 	in := bufio.NewReaderSize(stream, readBuffer)
 	for {
@@ -30,6 +34,7 @@ func (inbox Inbox) Serve(ctx context.Context, stream *relay.Stream, peer wire.Pe
 		for len(batch) == 0 || atHand(in) {
 			m, err := readMessage(in)
 			if errors.Is(err, io.EOF) {
+				taken.send()
 				_ = stream.Close()
 				return
 			} else if err != nil {
@@ -42,10 +47,34 @@ func (inbox Inbox) Serve(ctx context.Context, stream *relay.Stream, peer wire.Pe
 		count := len(batch)
 		select {
 		case inbox <- batch:
-			_, _ = stream.Write(binary.AppendUvarint(nil, uint64(count))) // a sender that has gone needs no count
+			taken.add(count)
 		case <-ctx.Done():
 			stream.Reset(nil)
 			return
 		}
+	}
+}
+
+// receiptDelay lets one write confirm many batches.
+const receiptDelay = 50 * time.Millisecond
+
+// receipts tells a sender how many messages have been taken.
+type receipts struct {
+	stream  *relay.Stream
+	owed    atomic.Uint64
+	sending sync.Mutex // so that the last is written before the stream closes
+}
+
+func (r *receipts) add(count int) {
+	if r.owed.Add(uint64(count)) == uint64(count) {
+		time.AfterFunc(receiptDelay, r.send)
+	}
+}
+
+func (r *receipts) send() {
+	r.sending.Lock()
+	defer r.sending.Unlock()
+	if owed := r.owed.Swap(0); owed > 0 {
+		_, _ = r.stream.Write(binary.AppendUvarint(nil, owed)) // a sender that has gone needs no count
 	}
 }

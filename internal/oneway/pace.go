@@ -101,9 +101,7 @@ func (s *Sender) waitFor(ctx context.Context, v survey) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, b := range v.behind {
-		if b.full() {
-			b.waited += time.Since(began)
-		}
+		b.waited += time.Since(began)
 	}
 	return nil
 }

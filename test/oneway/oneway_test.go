@@ -232,6 +232,46 @@ func receives(t *testing.T, receiver *listener.Receiver, want string) {
 	}
 }
 
+// A listener sets the pace for as long as it keeps nobody else waiting.
+func TestASlowListenerLosesMessagesOnlyBesideAQuickOne(t *testing.T) {
+	const size, perSecond = 64 << 10, 100
+	node := start(t)
+	// count returns how many messages arrived before an empty one.
+	count := func(pause time.Duration) <-chan int {
+		receiver, err := listener.Multicast(t.Context(), node.Credentials(node.Operator), "feed")
+		must(t, err)
+		t.Cleanup(func() { receiver.Shutdown(canceled()) })
+		counts := make(chan int, 2)
+		go func() {
+			for received := 0; ; time.Sleep(pause) {
+				m, err := receiver.Receive(t.Context())
+				if err != nil {
+					return
+				}
+				if received++; len(m.Body) == 0 {
+					counts <- received - 1
+					received = 0
+				}
+			}
+		}()
+		return counts
+	}
+	flood := func(messages int) {
+		sender := newSender(t, node, "feed")
+		must(t, sender.Send(t.Context(), append(slices.Repeat([][]byte{make([]byte, size)}, messages), nil)...))
+	}
+	slow := count(time.Second / perSecond)
+	flood(4 * perSecond)
+	if got := <-slow; got != 4*perSecond {
+		t.Errorf("alone, the slow listener got %d of %d", got, 4*perSecond)
+	}
+	quick := count(0)
+	flood(20 * perSecond)
+	if all, some := <-quick, <-slow; all != 20*perSecond || some >= all {
+		t.Errorf("of %d, the quick listener got %d and the slow one %d", 20*perSecond, all, some)
+	}
+}
+
 func TestMessagesGoDirectAndOutliveTheNode(t *testing.T) {
 	node := start(t)
 	sender := newSender(t, node, "events")

@@ -72,7 +72,6 @@ func (s *Service) listen(w http.ResponseWriter, r *http.Request, call *gate.Call
 		err = l.register(r.Context(), call.Grant)
 	}
 	if err != nil {
-		s.Audit.Info("request refused", "path", strings.Join(call.Rest[1:], "/"), "namespace", call.Namespace, "from", call.Caller.Addr(), "error", err)
 		s.pauseRefusal(r)
 		return err
 	}

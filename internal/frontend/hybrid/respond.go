@@ -12,6 +12,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/hybrid/frames"
 	"example.com/halfway/internal/gate"
+	"example.com/halfway/internal/wire"
 )
 
 const maxReason = 512
@@ -23,6 +24,7 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 		gate.WriteError(w, err)
 		return
 	}
+	w.Header().Set(wire.ErrorHeader, string(fault.CodeOf(err))) // for the audit log, which does not see what follows a hijack
 	refusal := recorder{Response: http.Response{Status: err.Error(), Header: http.Header{}}}
 	gate.WriteError(&refusal, err)
 	if fault.CodeOf(err) == fault.NoListener {
