@@ -76,7 +76,9 @@ func connectCommand(a *app) *cobra.Command {
 }
 
 func connect(ctx context.Context, a *app, c *client.Client, flags *clientFlags, path, local string) error {
+	started := a.publishStart(status.Connect, path, local)
 	forwarder, err := c.Forward(ctx, path, local)
+	started()
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}

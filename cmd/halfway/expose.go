@@ -43,7 +43,9 @@ func expose(ctx context.Context, a *app, flags *exposeFlags, path, target string
 	if err != nil {
 		return err
 	}
+	started := a.publishStart(status.Expose, path, target)
 	e, err := flags.start(ctx, a, c, path, target, options)
+	started()
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -108,7 +109,7 @@ func (f *agentFile) overrule(top *sidecar.Table, keys *pflag.FlagSet) {
 
 func (f *agentFlags) loadCredentials(document *sidecar.Document, user *app, files sidecar.Files) (c credentials.Credentials, err error) {
 	refuse := func(key string, err error) (credentials.Credentials, error) {
-		if _, found := document.Top.Find(key); !found {
+		if s, _ := document.Top.Find(key); s.Line == 0 {
 			return credentials.Credentials{}, err
 		}
 		document.Blame(document.Top, key, err)
@@ -132,11 +133,11 @@ func (f *agentFlags) loadCredentials(document *sidecar.Document, user *app, file
 		files.Watch(f.credentials)
 		c, err = credentials.LoadFile(f.credentials, "")
 	}
-	if err == nil {
-		err = c.Validate()
-	}
 	if err != nil {
 		return refuse(source, err)
+	}
+	if err := c.Validate(); err != nil {
+		return refuse(source, fmt.Errorf("%s: %w", c, err))
 	}
 	if c, err = c.Trusting(ca); err != nil {
 		return refuse("ca", err)

@@ -22,6 +22,17 @@ func (a *app) publish(command string, report func() status.Report) (stop func())
 	return stop
 }
 
+// publishStart is publish for a command that is waiting for the node's first answer.
+func (a *app) publishStart(kind, path, address string) (stop func()) {
+	entry := status.Entry{Kind: kind, Path: path, Address: address, State: status.Starting}.With(agent.Status{})
+	report := status.Report{Error: "the node has yet to answer; `halfway doctor` finds out why", Entries: []status.Entry{entry}}
+	stop, err := status.Publish(kind, func() status.Report { return report }, a.logger())
+	if err != nil {
+		return func() {} // publish logs it next
+	}
+	return stop
+}
+
 // publishListener is publish for expose and listen.
 func (a *app) publishListener(kind, path, target string, e *listener.Endpoint) (stop func()) {
 	return a.publish(kind, func() status.Report { return status.Of(e, []status.Entry{listenerEntry(kind, path, target, e)}) })
@@ -31,10 +42,12 @@ func (a *app) publishListener(kind, path, target string, e *listener.Endpoint) (
 func (a *app) publishClient(kind, path, address string, c *client.Client) (stop func()) {
 	return a.publish(kind, func() status.Report {
 		var entries []status.Entry
+		inUse := c.Names()
 		if kind == status.Proxy {
+			// Its root is held for a while, just to check the key.
+			maps.DeleteFunc(inUse, func(name string, _ client.Status) bool { return "/"+name == path })
 			entries = append(entries, status.Entry{Kind: kind, Path: path, Address: address, State: status.Ready}.With(agent.Status{}))
 		}
-		inUse := c.Names()
 		for _, name := range slices.Sorted(maps.Keys(inUse)) {
 			entries = append(entries, clientEntry(kind, name, address, inUse[name]))
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -64,8 +65,12 @@ func Parse(path, text string) *Document {
 	if failure, ok := errors.AsType[*unstable.ParserError](r.parser.Error()); ok {
 		// What was read so far lacks the rest, and would only add misleading problems.
 		r.document.Top, r.document.Entries = Table{}, nil
-		r.document.Refuse(r.lineAt(cap(r.parser.Data())-cap(failure.Highlight)),
-			`this is not TOML: %s; write key = "text", with straight quotes, or 'text' if it has a backslash`, failure.Message)
+		offset, cause := min(max(cap(r.parser.Data())-cap(failure.Highlight), 0), len(text)), failure.Message
+		// The parser would name only the first byte of a curly quote or a no-break space.
+		if char, size := utf8.DecodeRuneInString(text[offset:]); size > 1 {
+			cause = fmt.Sprintf("unexpected %q, where a plain space or a straight quote may be meant", char)
+		}
+		r.document.Refuse(r.lineAt(offset), `this is not TOML: %s; write key = "text", or 'text' if it has a backslash`, cause)
 	}
 	return r.document
 }
@@ -106,7 +111,7 @@ type reader struct {
 }
 
 func (r *reader) lineAt(offset int) int {
-	if offset = min(max(offset, 0), len(r.text)); offset < r.offset {
+	if offset < r.offset {
 		r.offset, r.line = 0, 1
 	}
 	r.line += strings.Count(r.text[r.offset:offset], "\n")

@@ -9,6 +9,9 @@ metadata:
   name: halfway
 data:
   agent.toml: |
+    credentials = "/run/secrets/halfway/invite"
+    admin = ":7081"
+
     [[expose]]
     path = "cloud/orders"
     target = "http://127.0.0.1:8080"
@@ -39,11 +42,15 @@ spec:
           image: registry.example.com/halfway:1 # built from the Dockerfile
           args: [agent, --config, /etc/halfway/agent.toml]
           env:
-            - name: HALFWAY_CONNECTION_STRING
-              valueFrom:
-                secretKeyRef:
-                  name: halfway
-                  key: invite
+            - name: HALFWAY_RUNTIME_DIR # for `halfway status`, since /tmp is read-only
+              value: /data/run
+          startupProbe: # the application starts once office/db has its port
+            httpGet: {path: /readyz, port: 7081}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /livez, port: 7081}
+          # A readinessProbe on /readyz would also take the pod out of its Services while the node is away.
           resources:
             requests:
               cpu: 10m
@@ -59,6 +66,8 @@ spec:
           volumeMounts:
             - name: config # a whole folder, so that changes arrive and the agent reloads
               mountPath: /etc/halfway
+            - name: key # a file, so that a new invite needs no restart
+              mountPath: /run/secrets/halfway
             - name: state
               mountPath: /data
       containers:
@@ -68,5 +77,8 @@ spec:
         - name: config
           configMap:
             name: halfway
+        - name: key
+          secret:
+            secretName: halfway
         - name: state
           emptyDir: {}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,6 +51,11 @@ func TestAnEntryThatCannotStartIsRetriedAlone(t *testing.T) {
 	reach(t, taken, 'b')
 	save(t, file, entries)
 	awaitReadiness(t, admin, http.StatusOK)
+
+	page := projectFile(t, "docs/monitoring.md")
+	for _, metric := range regexp.MustCompile(`# TYPE (halfway_\w+) (\w+)`).FindAllStringSubmatch(probe(t, admin, "/metrics").Body, -1) {
+		expectText(t, page, "| `"+metric[1]+"` | "+metric[2]+" |")
+	}
 }
 
 func TestProbesFollowTheNodeAndTheDrain(t *testing.T) {

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -30,7 +29,9 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		db + "PATH = 'other'":                             `line 5: "path" is already set on line 2`,
 		db + "admin = 7081":                               "line 5: admin is for the whole agent",
 		db + "listed = yes":                               "line 5: this is not TOML",
-		db + "domain = “a”":                               "line 5: this is not TOML",
+		db + "domain = “a”":                               "line 5: this is not TOML: unexpected '“'",
+		db + "listed\u00a0= true":                         `line 5: this is not TOML: unexpected '\u00a0'`,
+		"\ncredentials = 'agent.toml'":                    "line 2: credentials from ",
 		db + "[[exposes]]":                                `line 5: unknown section "exposes"`,
 		db + "[connect]\npath = 'db'":                     "line 5: write [[connect]]",
 		db + "[[expose]]\npath = 'web'":                   "line 5: the entry needs a target",
@@ -55,13 +56,16 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	}
 	expectExit(t, user.Try("agent", "--config", newFile(t, db+"a = 1\n"+connect("db", "x"))), 2, "line 5", "line 8")
 
-	page, err := os.ReadFile(filepath.Join(testbed.Root(t), "docs/sidecar.md"))
-	must(t, err)
-	_, example, _ := strings.Cut(string(page), "```toml\n")
+	_, example, _ := strings.Cut(projectFile(t, "docs/sidecar.md"), "```toml\n")
 	example, _, _ = strings.Cut(example, "```")
 	file := newFile(t, example)
 	save(t, filepath.Join(filepath.Dir(file), "invite"), key)
 	expectText(t, user.Run("agent", "--check", "--config", file), "Entries: 3")
+
+	_, example, _ = strings.Cut(projectFile(t, "packaging/kubernetes/sidecar.yaml"), "agent.toml: |\n")
+	example, _, _ = strings.Cut(example, "---")
+	save(t, file, strings.Replace(example, "/run/secrets/halfway/", "", 1))
+	expectText(t, user.Run("agent", "--check", "--config", file), "Entries: 2")
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

@@ -40,6 +40,12 @@ func save(t *testing.T, path, text string) string {
 	return path
 }
 
+func projectFile(t *testing.T, path string) string {
+	text, err := textfile.Read(filepath.Join(testbed.Root(t), path))
+	must(t, err)
+	return text
+}
+
 func newFile(t *testing.T, text string) string {
 	return save(t, filepath.Join(t.TempDir(), "agent.toml"), text)
 }

@@ -1,6 +1,8 @@
 package sidecar
 
 import (
+	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -89,4 +91,34 @@ func TestAnAgentRunsWithoutItsSocket(t *testing.T) {
 	reach(t, consumer.Address, 'a')
 	listener.AwaitLog("will not show this process")
 	consumer.AwaitLog("only this user can change")
+}
+
+func TestStatusShowsPlainCommandsFromTheirStart(t *testing.T) {
+	t.Parallel()
+	node := testbed.StartNode(t)
+	user, proxy := alone(t, node.Operator), testbed.FreeAddress(t)
+	node.Kill()
+	user.Start("expose", "office/db", backend(t, 'a'))
+	user.Start("connect", "office/db")
+	user.Start("listen", "alerts")
+	user.Start("proxy", proxy, "--path", "office")
+	for _, kind := range []string{status.Expose, status.Connect} {
+		awaitEntry(user, kind+" starting", func(e status.Entry) bool { return e.Kind == kind && e.State == status.Starting })
+	}
+	node.Restart()
+	for _, kind := range []string{status.Expose, status.Connect, status.Listen, status.Proxy} {
+		awaitEntry(user, kind+" ready", func(e status.Entry) bool { return e.Kind == kind && e.State == status.Ready })
+	}
+	conn, err := net.Dial("tcp", proxy)
+	must(t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "CONNECT db:1 HTTP/1.1\r\nHost: db:1\r\n\r\n")
+	awaitEntry(user, "the proxy's link", func(e status.Entry) bool {
+		return e.Kind == status.Proxy && e.Path == "office/db" && e.Route != "" && e.Streams == 1
+	})
+	for _, report := range reports(user) {
+		if !report.Connected || report.Command == status.Proxy && len(report.Entries) != 2 {
+			t.Errorf("%+v", report)
+		}
+	}
 }
