@@ -51,6 +51,9 @@ func TestAuditLog(t *testing.T) {
 		call(node, reader, method, strings.ReplaceAll(path, ".", "$"), "")
 		logged("HTTP request refused", "forbidden", method, path, "reader")
 	}
+	call(node, reader, http.MethodGet, "/$hc/site?sb-hc-action=connect", "",
+		"Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA==")
+	logged("HTTP request refused", "forbidden", "hc/site", "reader")
 	testbed.Fetch(t, node.HTTP(), http.MethodGet, "http://"+node.Admin+"/debug/pprof/", "")
 	logged("HTTP request refused", "unauthorized", "pprof")
 	reader.Start("connect", "site").Wait()
