@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"io"
@@ -107,9 +108,18 @@ type Answer struct {
 // Fetch makes one request. header holds names and values in turn.
 func Fetch(t T, client *http.Client, method, url, body string, header ...string) Answer {
 	t.Helper()
-	request, err := http.NewRequest(method, url, strings.NewReader(body))
+	answer, err := TryFetch(context.Background(), client, method, url, body, header...)
 	if err != nil {
-		t.Fatalf("%v", err)
+		t.Fatalf("%s %s: %v", method, url, err)
+	}
+	return answer
+}
+
+// TryFetch is Fetch for a request that may be cut short. The status is then 0.
+func TryFetch(ctx context.Context, client *http.Client, method, url, body string, header ...string) (Answer, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+	if err != nil {
+		return Answer{}, err
 	}
 	for pair := range slices.Chunk(header, 2) {
 		if request.Header.Add(pair[0], pair[1]); pair[0] == "Host" {
@@ -118,14 +128,14 @@ func Fetch(t T, client *http.Client, method, url, body string, header ...string)
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		t.Fatalf("%v", err)
+		return Answer{}, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(response.Body)
 	if err != nil {
-		t.Fatalf("%s %s: %v", method, url, err)
+		return Answer{}, err
 	}
-	return Answer{response.StatusCode, response.Header, string(text)}
+	return Answer{response.StatusCode, response.Header, string(text)}, nil
 }
 
 // Metrics returns the text of /metrics.

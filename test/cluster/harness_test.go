@@ -3,11 +3,9 @@ package cluster_test
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -92,18 +90,8 @@ func (r *rig) owner(namespace string) (index int) {
 func (r *rig) request(ctx context.Context, node int, method, path, body string) testbed.Answer {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	request, _ := http.NewRequestWithContext(ctx, method, r.urls[node]+path, strings.NewReader(body))
-	request.Header.Set("Authorization", r.token)
-	response, err := r.web.Do(request)
-	if err != nil {
-		return testbed.Answer{}
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		return testbed.Answer{}
-	}
-	return testbed.Answer{Status: response.StatusCode, Header: response.Header, Body: string(text)}
+	answer, _ := testbed.TryFetch(ctx, r.web, method, r.urls[node]+path, body, "Authorization", r.token)
+	return answer
 }
 
 func (r *rig) awaitSend(node int, queue string) {

@@ -5,41 +5,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"example.com/halfway/internal/testbed"
 )
 
-const smallDiskVariable = "HALFWAY_TEST_SMALL_DISK"
-
-// onSmallDisk runs the test again in a mount namespace of its own, where it gets
-// a folder on a file system of that size. In the first run it returns "".
-func onSmallDisk(t *testing.T, megabytes int) string {
-	t.Helper()
-	if folder := os.Getenv(smallDiskVariable); folder != "" {
-		return folder
-	}
-	t.Parallel()
-	folder := t.TempDir()
-	again := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-ec",
-		fmt.Sprintf(`mount -t tmpfs -o size=%dm tmpfs "$%s"; exec "$0" -test.run '^%s$'`, megabytes, smallDiskVariable, t.Name()), os.Args[0])
-	again.Env = append(os.Environ(), smallDiskVariable+"="+folder, "HALFWAY_TEST_BINARY="+testbed.Binary(t))
-	if output, err := again.CombinedOutput(); err != nil {
-		t.Errorf("%v: %s", err, output)
-	}
-	return ""
-}
-
 func TestANearlyFullDiskRefusesOnlySends(t *testing.T) {
-	folder := onSmallDisk(t, 512)
-	if folder == "" {
-		return
-	}
+	folder := testbed.SmallDisk(t, 512)
 	u := start(t, "--data", filepath.Join(folder, "data"))
 	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "relayed") }))
 	defer target.Close()
@@ -69,16 +43,10 @@ func TestANearlyFullDiskRefusesOnlySends(t *testing.T) {
 		}
 		u.expect(204, "DELETE", "/q/messages/head?timeout=0", "")
 		// An empty store keeps its reserve and some logs.
-		testbed.Eventually(t, "the space has come back", func() bool { return usedMegabytes(t, folder) < 200 && send().Status == http.StatusCreated })
+		testbed.Eventually(t, "the space has come back", func() bool {
+			used, _ := testbed.DiskUsage(t, folder)
+			return used < 200<<20 && send().Status == http.StatusCreated
+		})
 		u.drain("q")
 	}
-}
-
-func usedMegabytes(t *testing.T, folder string) uint64 {
-	t.Helper()
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(folder, &disk); err != nil {
-		t.Fatal(err)
-	}
-	return (disk.Blocks - disk.Bfree) * uint64(disk.Bsize) >> 20
 }
