@@ -70,7 +70,7 @@ func (s *Service) Introduce(ctx context.Context, namespace string, path names.Pa
 	if listener == nil || !listener.Lost.IsZero() {
 		return wire.Ticket{}, fault.New(fault.NoListener, "the listener of /%s is not connected to the node", path)
 	}
-	m, err := s.arrange(namespace, consumer.Credential, listener.Credential)
+	m, err := s.arrange(namespace, listener.Registration, consumer.Credential, listener.Credential)
 	if err != nil {
 		return wire.Ticket{}, err
 	}

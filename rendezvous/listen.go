@@ -197,7 +197,7 @@ func (r *Registration) displace(tx *directory.Tx, others []*Listener, silent str
 			return err
 		case !own:
 			return fault.New(fault.Conflict, "/%s is reserved for key %q, whose listener may return; try again in %s",
-				q.Path, other.Key, max(time.Until(other.Lost.Add(Reservation)), time.Second).Round(time.Second))
+				q.Path, other.Key, max(Reservation-r.service.absences.length(other), time.Second).Round(time.Second))
 		}
 		listenerTable.Delete(tx, listenerKey(endpointOf(r.key), other.Instance))
 	}
@@ -279,6 +279,7 @@ func (s *Service) listenerChanged(key string, before, after *Listener) {
 	if before == nil || after != nil && after.Registration == before.Registration && after.Lost.IsZero() {
 		return
 	}
+	s.abandonMeetings(before.Registration)
 	if r := s.registration(before.Registration); r != nil && r.forget() {
 		r.request.Holder.Dropped(r.request.Instance)
 	}

@@ -22,6 +22,9 @@ type meeting struct {
 	arrivals  chan arrival // unbuffered: the meeting takes a connection or never sees it
 	ctx       context.Context
 	cancel    context.CancelFunc
+	// waiting also ends with the listener's registration, since its offer may have been lost.
+	waiting context.Context
+	abandon context.CancelFunc
 }
 
 // arrival brings a connection or, for a side that is the node itself, asks for one.
@@ -31,7 +34,7 @@ type arrival struct {
 }
 
 // arrange issues two tickets. The pipe lasts only while both credentials do.
-func (s *Service) arrange(namespace string, credentials ...string) (*meeting, error) {
+func (s *Service) arrange(namespace, registration string, credentials ...string) (*meeting, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	release, err := s.reserveLocked(namespace, ResourcePipes, MaxPipes)
@@ -40,7 +43,19 @@ func (s *Service) arrange(namespace string, credentials ...string) (*meeting, er
 	}
 	m := &meeting{namespace: namespace, tickets: [2]wire.Ticket{wire.NewTicket(s.Node), wire.NewTicket(s.Node)}, arrivals: make(chan arrival)}
 	m.ctx, m.cancel = context.WithCancel(s.ctx)
+	m.waiting, m.abandon = context.WithTimeout(m.ctx, TicketLife)
 	s.tickets[m.tickets[0]], s.tickets[m.tickets[1]] = m, m
+	if s.awaited[registration] == nil {
+		s.awaited[registration] = map[*meeting]struct{}{}
+	}
+	s.awaited[registration][m] = struct{}{}
+	context.AfterFunc(m.waiting, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if delete(s.awaited[registration], m); len(s.awaited[registration]) == 0 {
+			delete(s.awaited, registration)
+		}
+	})
 	s.pipes.Go(func() {
 		defer release()
 		defer m.cancel()
@@ -54,18 +69,26 @@ func (s *Service) arrange(namespace string, credentials ...string) (*meeting, er
 	return m, nil
 }
 
+// abandonMeetings tells the consumers that wait for a registration to ask again.
+func (s *Service) abandonMeetings(registration string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for m := range s.awaited[registration] {
+		m.abandon()
+	}
+}
+
 func (s *Service) host(m *meeting) {
-	waiting, stop := context.WithTimeout(m.ctx, TicketLife)
-	defer stop()
-	defer context.AfterFunc(s.inviting, stop)()
+	defer context.AfterFunc(s.inviting, m.abandon)()
 	var sides []arrival
-	for len(sides) < len(m.tickets) && waiting.Err() == nil {
+	for len(sides) < len(m.tickets) && m.waiting.Err() == nil {
 		select {
 		case side := <-m.arrivals:
 			sides = append(sides, side)
-		case <-waiting.Done():
+		case <-m.waiting.Done():
 		}
 	}
+	m.abandon()
 	s.take(m.tickets[0])
 	s.take(m.tickets[1])
 	if len(sides) < len(m.tickets) {

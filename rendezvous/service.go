@@ -61,6 +61,7 @@ type Service struct {
 	stopInviting context.CancelFunc
 	splicer      socket.Splicer
 	relayed      atomic.Int64
+	absences     absences
 
 	workers, pipes sync.WaitGroup
 
@@ -70,6 +71,7 @@ type Service struct {
 	registrations map[string]*Registration        // by their id
 	watchers      map[string]map[*func()]struct{} // by endpoint
 	tickets       map[wire.Ticket]*meeting
+	awaited       map[string]map[*meeting]struct{} // by the registration that they wait for
 	usage         map[usageKey]int
 	meters        map[string]*atomic.Int64 // relayed bytes, by namespace
 }
@@ -81,7 +83,7 @@ func Start(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{
 		Config: config, sessions: map[*session]struct{}{}, registrations: map[string]*Registration{},
 		watchers: map[string]map[*func()]struct{}{}, tickets: map[wire.Ticket]*meeting{}, usage: map[usageKey]int{},
-		meters: map[string]*atomic.Int64{},
+		meters: map[string]*atomic.Int64{}, awaited: map[string]map[*meeting]struct{}{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.inviting, s.stopInviting = context.WithCancel(s.ctx)

@@ -47,8 +47,7 @@ func (s *Service) sweepRegularly() {
 func (s *Service) verdict(l *Listener) func(*Listener) (keep bool) {
 	switch {
 	case !l.Lost.IsZero():
-		// Abs, so that a clock that has been set back reserves nothing for long.
-		if time.Since(l.Lost).Abs() > Reservation {
+		if s.absences.length(l) > Reservation {
 			return func(*Listener) bool { return false }
 		}
 	case l.Node == s.Node && s.registration(l.Registration) == nil, l.Node != s.Node && !s.Cluster.Alive(l.Node):
@@ -60,7 +59,9 @@ func (s *Service) verdict(l *Listener) func(*Listener) (keep bool) {
 // sweep marks the listeners of stopped nodes as lost, and ends old reservations.
 func (s *Service) sweep(ctx context.Context) error {
 	var due []string
-	for key, listener := range listenerTable.All(s.Directory.State(), "") {
+	listeners := listenerTable.All(s.Directory.State(), "")
+	s.absences.note(listeners)
+	for key, listener := range listeners {
 		if s.verdict(listener) != nil {
 			due = append(due, key)
 		}

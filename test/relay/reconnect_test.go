@@ -225,3 +225,19 @@ func TestEachRedialResolvesAgain(t *testing.T) {
 	testbed.StartNode(t, "--host", "relay.test", "--data", node.DataDir, "--listen", strings.Replace(node.Address, "127.0.0.1", "127.0.0.2", 1))
 	must(t, tryEcho(conn))
 }
+
+// The offer to resume is lost with the first listener, whose successor ends the wait.
+func TestAnOfferToAReplacedListenerIsNotWaitedOut(t *testing.T) {
+	t.Parallel()
+	node := testbed.StartNode(t)
+	listeners, consumers := testbed.StartForwarder(t, "127.0.0.1:0", node.Address), testbed.StartForwarder(t, "127.0.0.1:0", node.Address)
+	target := echoBackend(t)
+	tn := startTunnel(node.Operator.Via(listeners.Address), node.Operator.Via(consumers.Address), "a", target)
+	conn, dialled := open(t, tn.connect.Address), consumers.Accepted()
+	listeners.Silence()
+	tn.expose.Kill()
+	consumers.Cut()
+	testbed.Eventually(t, "the consumer has a ticket", func() bool { return consumers.Accepted() >= dialled+2 })
+	node.Operator.Serve("expose", "a", target)
+	within(t, 5*time.Second, "the reset", func() { expectReset(t, conn) })
+}
