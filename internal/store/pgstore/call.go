@@ -81,7 +81,7 @@ func (s *Store) translate(err error) error {
 		return store.ErrDamaged
 	case code == codeDiskFull:
 		s.log.Error("PostgreSQL's disk is full; new messages are refused", "error", err)
-		s.fullUntil.Store(time.Now().Add(fullPause).UnixNano())
+		s.fullAt.Store(new(time.Now()))
 		return s.Room(0)
 	// No answer; a lost connection; no resources; a shutdown; a primary no more.
 	case code == "", strings.HasPrefix(code, "08"), strings.HasPrefix(code, "53"), strings.HasPrefix(code, "57"), strings.HasPrefix(code, "25P"), code == codeReadOnly:
@@ -108,7 +108,7 @@ func (s *Store) unreachable(cause error) error {
 // Room implements store.Store. PostgreSQL does not tell its free space, so Room
 // fails only for a while after the server has run out.
 func (s *Store) Room(int64) error {
-	if time.Now().UnixNano() < s.fullUntil.Load() {
+	if at := s.fullAt.Load(); at != nil && time.Since(*at) < fullPause {
 		return fault.New(fault.Quota, "the disk of the node's database is full, so it takes no new messages; receive or purge some, or free space there")
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -36,16 +37,16 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	}
 	c, w := arrangeConditions(batch.Conditions), arrangeWrites(batch.Ops)
 	limit := s.timeout + time.Duration(batch.Size()>>20)*timePerMiB + time.Duration(len(batch.Ops))*timePerOp
-	if len(w.rangeStarts) > 0 {
-		limit += timeForRange
-	}
 	arguments := [][]byte{
 		array(pgtype.ByteaOID, c.keys), array(pgtype.ByteaOID, c.values), array(pgtype.BoolOID, c.shared), array(pgtype.Int4OID, c.slots),
 		array(pgtype.ByteaOID, w.rangeStarts), array(pgtype.ByteaOID, w.rangeEnds),
 		array(pgtype.ByteaOID, w.deletedKeys),
 		array(pgtype.ByteaOID, w.putKeys), array(pgtype.ByteaOID, w.putValues),
 	}
-	return s.call(ctx, limit, func(ctx context.Context, conn *pgx.Conn) error {
+	return s.watchedCall(ctx, limit, func(ctx context.Context, conn *pgx.Conn, watchdog *time.Timer) error {
+		if len(w.rangeStarts) > 0 {
+			defer s.extendWhileBusy(ctx, watchdog, limit)()
+		}
 		const name = "halfway_commit" // prepared once for each connection
 		if _, err := conn.Prepare(ctx, name, `CALL halfway_commit($1, $2, $3, $4, $5, $6, $7, $8, $9)`); err != nil {
 			return err
@@ -57,6 +58,33 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 			}
 		}
 	})
+}
+
+// extendWhileBusy gives a commit more time for as long as the server is seen at work
+// on one as old. A fixed allowance would also be spent on a connection that is dead.
+// It does not go by the server's process id, which a pooler hides.
+func (s *Store) extendWhileBusy(ctx context.Context, watchdog *time.Timer, limit time.Duration) (stop func()) {
+	const query = `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND state = 'active'
+		AND query LIKE 'CALL halfway_commit%' AND wait_event IS DISTINCT FROM 'ClientRead' AND query_start < now() - $1::interval)`
+	ctx, cancel := context.WithTimeout(ctx, timeForRange)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for began := time.Now(); ; {
+			select {
+			case <-time.After(s.timeout / 3):
+			case <-ctx.Done():
+				return
+			}
+			var busy bool
+			if s.pool.QueryRow(ctx, query, time.Since(began)/2).Scan(&busy) == nil && busy {
+				watchdog.Reset(limit)
+			}
+		}
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}
 }
 
 // array encodes a one-dimensional array in PostgreSQL's binary form. A nil element

@@ -48,9 +48,9 @@ type Store struct {
 	// so they must not hold every connection.
 	scans chan struct{}
 
-	explaining atomic.Bool  // errors go to the operator, so they carry the server's own words
-	away       atomic.Bool  // the last call could not reach the server
-	fullUntil  atomic.Int64 // Unix nanoseconds until which Room fails
+	explaining atomic.Bool               // errors go to the operator, so they carry the server's own words
+	away       atomic.Bool               // the last call could not reach the server
+	fullAt     atomic.Pointer[time.Time] // when the server last ran out of space
 }
 
 // Open connects to the database at url, and sets it up if need be. The error is

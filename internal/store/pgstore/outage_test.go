@@ -14,6 +14,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/store"
 	"example.com/halfway/internal/store/pgtest"
+	"example.com/halfway/internal/testbed"
 )
 
 func eventually(t *testing.T, try func() error) {
@@ -132,4 +133,27 @@ func TestAFrozenClientHoldsNoLockAndRecovers(t *testing.T) {
 		path.allowance.Store(math.MaxInt64)
 	}
 	eventually(t, commit)
+}
+
+func TestARangeGetsMoreTimeOnlyWhileTheServerWorks(t *testing.T) {
+	t.Parallel()
+	const timeout = 2 * time.Second
+	server := pgtest.Start(t)
+	url := server.NewDatabase()
+	line := testbed.StartForwarder(t, "127.0.0.1:0", server.Address)
+	s := open(t, strings.Replace(url, server.Address, line.Address, 1), Options{Timeout: timeout})
+	defer line.Cut() // or Close waits for pgx to give up on its goodbye
+	var batch store.Batch
+	batch.DeleteRange([]byte("a"), []byte("b"))
+	if err := errors.Join(put(t, s, "a", nil), pgtest.Exec(url, `
+		CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(4); RETURN OLD; END';
+		CREATE TRIGGER slow BEFORE DELETE ON halfway_entries FOR EACH ROW EXECUTE FUNCTION slow()`), s.Commit(t.Context(), &batch)); err != nil {
+		t.Fatalf("a slow range: %v", err)
+	}
+
+	line.Silence()
+	began := time.Now()
+	if err := s.Commit(t.Context(), &batch); !errors.Is(err, fault.Unavailable) || time.Since(began) > 10*timeout {
+		t.Errorf("on a dead connection: %v after %s", err, time.Since(began))
+	}
 }
