@@ -48,7 +48,9 @@ func listen(ctx context.Context, a *app, flags *listenerFlags, multicast bool, p
 	if multicast {
 		register = listener.Multicast
 	}
+	started := a.publishStart(status.Listen, path, "")
 	receiver, err := register(ctx, c, path, options...)
+	started()
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}

@@ -26,7 +26,9 @@ func proxyCommands(a *app) []*cobra.Command {
 				return err
 			}
 			defer func() { _ = c.Close() }()
+			started := a.publishStart(status.Proxy, root, args[0])
 			proxy, err := c.Proxy(ctx, root, args[0])
+			started()
 			if err != nil {
 				return unlessStopped(ctx, err)
 			}

@@ -28,6 +28,9 @@ const (
 	// firstWait is how long handshakes wait for a name's first certificate.
 	firstWait    = 8 * time.Second
 	tidyInterval = time.Minute
+
+	firstRetry, lastRetry = 5 * time.Second, time.Hour
+
 	// expiredGrace is how long a certificate is stored after it has expired.
 	expiredGrace = 14 * 24 * time.Hour
 )
@@ -134,9 +137,28 @@ func (a *ACME) Want(name string) <-chan struct{} {
 		ctx, stop := context.WithCancel(a.ctx)
 		waiting, stopWaiting := context.WithTimeout(ctx, firstWait)
 		a.managed[name] = &managedName{stop, waiting, stopWaiting}
-		_ = a.magic.ManageAsync(ctx, []string{name}) // it logs its failures, and tries again
+		go a.obtain(ctx, name)
 	}
 	return a.managed[name].waiting.Done()
+}
+
+// obtain goes on until the name's certificate is in the cache, which then renews it,
+// or ctx ends. certmagic retries when the authority fails, but not when the store does.
+func (a *ACME) obtain(ctx context.Context, name string) {
+	for pause := firstRetry; len(a.cache.AllMatchingCertificates(name)) == 0; pause = min(2*pause, lastRetry) {
+		err := a.magic.ObtainCertAsync(ctx, name) // it does nothing if one is stored
+		if err == nil {
+			err = a.magic.ManageAsync(ctx, []string{name})
+		}
+		if err != nil && ctx.Err() == nil {
+			a.config.Log.Error("cannot get a certificate, and will try again", "name", name, "error", err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // Certificate returns the name's certificate, or nil.

@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/letsencrypt/pebble/v2/ca"
 
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
@@ -82,6 +85,36 @@ func TestACMEForNamesInUse(t *testing.T) {
 	if status := node.Stop(); status != 0 || strings.Contains(node.Log(), "PRIVATE KEY") {
 		t.Errorf("status %d, log %s", status, node.Log())
 	}
+}
+
+func TestACertificateThatIsDueIsRenewed(t *testing.T) {
+	t.Parallel()
+	port := testbed.FreePorts(t, 3)
+	pebble := startAuthorityOf(t, port+2, port, ca.Profile{ValidityPeriod: 300}) // seconds: so short that it is due at once
+	node := startNode(t, port, pebble.flags...)
+	first := await(t, node, "relay.example.com", pebble.roots)
+	node.Stop()
+	node.Restart()
+	testbed.Eventually(t, "it is renewed", func() bool { return !await(t, node, "relay.example.com", pebble.roots).Equal(first) })
+}
+
+func TestACMEOutlastsAnOutageOfTheStore(t *testing.T) {
+	t.Parallel()
+	port := testbed.FreePorts(t, 3)
+	pebble := startAuthority(t, port+2, port)
+	database, err := url.Parse(pgtest.Start(t).NewDatabase())
+	must(t, err)
+	postgres, line := database.Host, testbed.StartForwarder(t, "127.0.0.1:0", database.Host)
+	database.Host = line.Address
+	node := startNode(t, port, append(pebble.flags, "--store", database.String())...)
+	node.Operator.Namespace("team")
+	await(t, node, "relay.example.com", pebble.roots)
+	line.Retarget(testbed.FreeAddress(t))
+	line.Cut()
+	await(t, node, "team.relay.example.com", node.TLS().RootCAs)
+	node.AwaitLog("will try again")
+	line.Retarget(postgres)
+	await(t, node, "team.relay.example.com", pebble.roots)
 }
 
 func TestACMEOverHTTP(t *testing.T) {

@@ -42,6 +42,10 @@ type authority struct {
 
 // startAuthority checks challenges at those ports of loopback.
 func startAuthority(t *testing.T, httpPort, tlsPort int) *authority {
+	return startAuthorityOf(t, httpPort, tlsPort, ca.Profile{})
+}
+
+func startAuthorityOf(t *testing.T, httpPort, tlsPort int, profile ca.Profile) *authority {
 	a := &authority{roots: x509.NewCertPool()}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -50,7 +54,7 @@ func startAuthority(t *testing.T, httpPort, tlsPort int) *authority {
 	t.Cleanup(func() { _ = listener.Close() })
 
 	quiet, store := log.New(io.Discard, "", 0), db.NewMemoryStore()
-	issuer := ca.New(quiet, store, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {}})
+	issuer := ca.New(quiet, store, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": profile})
 	front := wfe.New(quiet, store, va.New(quiet, httpPort, tlsPort, true, listener.Addr().String(), store), issuer, nil, true, false, 1, 1)
 	server := httptest.NewTLSServer(front.Handler())
 	t.Cleanup(server.Close)
