@@ -95,13 +95,13 @@ func TestServiceUnderSystemd(t *testing.T) {
 	root.Run("service", "install", "--user", "--name", "lab", "--config", file)
 	expectText(t, inside(t, root, "cd ~/.config/systemd/user; systemd-analyze verify ./*; cat halfway-agent-lab.service"), "WantedBy=default.target")
 	root.Run("service", "uninstall", "--user", "--name", "lab")
-	var want string
+	var asked strings.Builder
 	for _, name := range []string{"halfway-agent.service", "--user halfway-agent-lab.service"} {
 		for _, action := range []string{"enable", "start", "stop", "disable"} {
-			want += action + " " + name + "\n"
+			asked.WriteString(action + " " + name + "\n")
 		}
 	}
-	if got := inside(t, root, "cat /tmp/asked; find /etc/systemd/system ~/.config/systemd -type f"); got != want {
+	if got, want := inside(t, root, "cat /tmp/asked; find /etc/systemd/system ~/.config/systemd -type f"), asked.String(); got != want {
 		t.Errorf("systemctl was asked, and these units are left:\n%swant:\n%s", got, want)
 	}
 }
