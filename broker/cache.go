@@ -39,8 +39,8 @@ func (c *packCache) trim() {
 	}
 }
 
-// fetch gives every handout of g its bytes, and stages g's shrunk packs.
-func (c *committer) fetch(ctx context.Context, g *group) error {
+// keepHot caches the new packs that will be read soon.
+func (c *committer) keepHot(g *group) {
 	for _, d := range g.drafts {
 		switch p := d.pack; {
 		case !d.hot:
@@ -52,7 +52,16 @@ func (c *committer) fetch(ctx context.Context, g *group) error {
 			c.cache.add(p)
 		}
 	}
-	if err := c.readPacks(ctx, g); err != nil {
+}
+
+// fetch reads packs, gives every handout of g its bytes, and stages g's shrunk packs.
+func (c *committer) fetch(ctx context.Context, g *group, r reads) error {
+	for _, large := range r.large {
+		if err := c.readPieces(ctx, large); err != nil {
+			return err
+		}
+	}
+	if err := c.readWhole(ctx, r.packs, r.keys); err != nil {
 		return err
 	}
 	for _, callback := range g.callbacks {
@@ -77,23 +86,23 @@ func (c *committer) fetch(ctx context.Context, g *group) error {
 	return nil
 }
 
-// readPacks brings the packs that g needs into the cache: all that are in one
-// piece in one round trip.
-func (c *committer) readPacks(ctx context.Context, g *group) error {
-	var (
-		packs []*pack
-		keys  [][]byte
-		large []ref
-	)
-	want := func(r ref) {
-		p := r.pack
+// reads are the packs that a group needs and the cache lacks.
+type reads struct {
+	packs []*pack // in one piece
+	keys  [][]byte
+	large []ref
+}
+
+func (c *committer) findReads(g *group) (r reads) {
+	want := func(frame ref) {
+		p := frame.pack
 		if p == nil || p.data != nil || p.wanted {
 			return
 		}
-		if p.wanted = true; r.size > pieceBytes {
-			large = append(large, r)
+		if p.wanted = true; frame.size > pieceBytes {
+			r.large = append(r.large, frame)
 		} else {
-			packs, keys = append(packs, p), append(keys, g.cut(c.b.keys.numbered(g.arena, areaPacks, p.id)))
+			r.packs, r.keys = append(r.packs, p), append(r.keys, g.cut(c.b.keys.numbered(g.arena, areaPacks, p.id)))
 		}
 	}
 	for _, callback := range g.callbacks {
@@ -107,14 +116,10 @@ func (c *committer) readPacks(ctx context.Context, g *group) error {
 	for _, order := range g.shrinks {
 		want(ref{pack: order.pack})
 	}
-	for _, r := range large {
-		if err := c.readPieces(ctx, r); err != nil {
-			return err
-		}
-	}
-	return c.readWhole(ctx, packs, keys)
+	return r
 }
 
+// readWhole takes one round trip, unless it must search for damage.
 func (c *committer) readWhole(ctx context.Context, packs []*pack, keys [][]byte) error {
 	if len(keys) == 0 {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -157,17 +158,26 @@ func (c *committer) seal(next *group) *group {
 	return g
 }
 
-// write reads the bodies that g hands out, which its batch may delete, and commits.
+// write reads the bodies that g hands out, and commits: both at once, unless the
+// commit changes what is read.
 func (c *committer) write(g *group) error {
 	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 	defer cancel()
-	if err := c.fetch(ctx, g); err != nil {
-		return err
+	c.keepHot(g)
+	r := c.findReads(g)
+	if len(r.packs) == 0 || len(g.batch.Ops) == 0 || len(g.shrinks) > 0 || slices.ContainsFunc(g.dead, func(p *pack) bool { return p.wanted }) {
+		if err := c.fetch(ctx, g, r); err != nil {
+			return err
+		}
+		return c.store(ctx, g)
 	}
-	if len(g.batch.Ops) == 0 {
-		return nil
-	}
-	if err := c.writeAhead(ctx, g); err != nil {
+	fetched := make(chan error, 1)
+	go func() { fetched <- c.fetch(ctx, g, r) }()
+	return errors.Join(c.store(ctx, g), <-fetched)
+}
+
+func (c *committer) store(ctx context.Context, g *group) error {
+	if err := c.writeAhead(ctx, g); err != nil || len(g.batch.Ops) == 0 {
 		return err
 	}
 	return c.commit(ctx, &g.batch)

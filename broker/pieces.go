@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"runtime"
 
 	"example.com/halfway/internal/store"
 )
@@ -15,7 +16,18 @@ import (
 const (
 	pieceBytes      = 1 << 20
 	piecesPerCommit = 3
+	// collectBytes is how much of a large read or write may pass between two collections.
+	collectBytes = 8 * piecesPerCommit * pieceBytes
 )
+
+// collect runs the garbage collector now and then as a huge message passes. By
+// itself it would wait until the store's garbage was as large as all the copies
+// of that message, and so double the memory taken.
+func collect(passed int) {
+	if passed%collectBytes == 0 && passed > 0 {
+		runtime.GC()
+	}
+}
 
 // piece is the key of a pack, or of its further pieces, which follow it.
 func (k keyspace) piece(buf []byte, pack uint64, piece int) []byte {
@@ -45,6 +57,7 @@ func (c *committer) writeAhead(ctx context.Context, g *group) error {
 		for ; len(pieces) > piecesPerCommit; pieces = pieces[piecesPerCommit:] {
 			batch := store.Batch{Ops: pieces[:piecesPerCommit:piecesPerCommit]}
 			batch.Put(mark, []byte{})
+			collect((len(g.pieces) - len(pieces)) * pieceBytes)
 			if err := c.commit(ctx, &batch); err != nil {
 				return err
 			}
@@ -75,6 +88,7 @@ func (c *committer) readPieces(ctx context.Context, r ref) error {
 	data, start := make([]byte, 0, r.size), c.b.keys.piece(nil, r.pack.id, 0)
 	err := c.b.config.Store.Scan(ctx, start, store.PrefixEnd(start), func(_, piece []byte) bool {
 		data = append(data, piece...)
+		collect(len(data))
 		return true
 	})
 	if err != nil && !errors.Is(err, store.ErrDamaged) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"example.com/halfway/internal/fault"
@@ -110,6 +111,7 @@ func tune(memTableBytes uint64) *pebble.Options {
 	}
 	options.TargetFileSizes[0] = 16 << 20
 	options.Levels[0].BlockSize = 32 << 10
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // a queue's head and tail make every new file span its keys
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.Experimental.EnableColumnarBlocks = func() bool { return true }
 	// Bodies kept apart from the keys are not rewritten by each compaction. The

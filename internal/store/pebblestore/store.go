@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -57,18 +58,34 @@ func (s *Store) Get(ctx context.Context, key []byte) ([]byte, error) {
 	return value, err
 }
 
-// GetMany implements store.Store.
-func (s *Store) GetMany(ctx context.Context, keys [][]byte) ([][]byte, error) {
+// GetMany implements store.Store. One iterator, moving forward, opens each file
+// and block once for all the keys that lie in it.
+func (s *Store) GetMany(ctx context.Context, keys [][]byte) (values [][]byte, err error) {
 	if err := s.enter(ctx); err != nil {
 		return nil, err
 	}
 	defer s.calls.Done()
-	values := make([][]byte, len(keys))
-	for i, key := range keys {
-		var err error
-		if values[i], err = s.lookup(key); err != nil {
-			return nil, err
+	iter, err := s.db.NewIterWithContext(ctx, nil)
+	if err != nil {
+		return nil, fmt.Errorf("read from the store: %w", err)
+	}
+	order := make([]int, len(keys))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(i, j int) int { return bytes.Compare(keys[i], keys[j]) })
+	values = make([][]byte, len(keys))
+	for _, i := range order {
+		if iter.SeekPrefixGE(keys[i]) { // the prefix is the whole key
+			value, _ := iter.ValueAndErr() // the iterator keeps the error
+			values[i] = append([]byte{}, value...)
 		}
+		if iter.Error() != nil {
+			break
+		}
+	}
+	if err := iter.Close(); err != nil {
+		return nil, fmt.Errorf("read from the store: %w", damage(err))
 	}
 	return values, nil
 }
