@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,20 +16,23 @@ import (
 )
 
 const (
-	amqpBodySize  = 1024
-	amqpWindow    = 1000 // messages unconfirmed, and in the cases with receivers not yet received
-	amqpBatchSize = 100
+	amqpBodySize    = 1024
+	amqpWindow      = 1000 // messages unconfirmed, and in the cases with receivers not yet received
+	amqpWindowBytes = 8 << 20
+	amqpBatchSize   = 100
+
+	amqpRabbit = "RabbitMQ"
 )
 
 // amqpBroker is a running broker that syncs before it acknowledges.
 type amqpBroker interface {
 	pids() []int
 	// create makes a queue, or for several readers what gives each of them a copy.
-	create(ctx context.Context, name string, readers int) error
-	remove(ctx context.Context, name string, readers int) error
+	create(ctx context.Context, name string, c amqpCase) error
+	remove(ctx context.Context, name string, c amqpCase) error
 	// Each sender and receiver has a connection of its own, which ends with ctx.
-	sender(ctx context.Context, name string, readers int) (amqpSender, error)
-	receiver(ctx context.Context, name string, reader, readers int) (completeNext func() error, err error)
+	sender(ctx context.Context, name string, c amqpCase) (amqpSender, error)
+	receiver(ctx context.Context, name string, reader int, c amqpCase) (completeNext func() error, err error)
 }
 
 type amqpSender interface {
@@ -42,7 +46,51 @@ type amqpCase struct {
 	key, name          string
 	senders, readers   int
 	pipelined, batched bool
+	bytes              int     // in a body, if not amqpBodySize
+	sessions, buffer   bool    // Halfway's alone. With sessions, each reader has one.
 	rate, cpu          float64 // targets against RabbitMQ
+}
+
+func (c amqpCase) bodySize() int { return cmp.Or(c.bytes, amqpBodySize) }
+
+func (c amqpCase) window() int { return min(amqpWindow, amqpWindowBytes/c.bodySize()) }
+
+// copies is how many times each message is counted.
+func (c amqpCase) copies() int {
+	if c.sessions {
+		return 1
+	}
+	return max(c.readers, 1)
+}
+
+// amqpContender gives each case's rate by its key, and its cost by that and "-cpu".
+func amqpContender(b *Bench, name string, broker amqpBroker, cases []amqpCase) Contender {
+	return Contender{name, func() (sample Sample, err error) {
+		sample = Sample{}
+		for _, c := range cases {
+			if c.batched && name == amqpRabbit {
+				c.batched, c.pipelined, c.senders = false, true, 1
+			}
+			if sample[c.key], sample[c.key+"-cpu"], err = c.run(b, broker); err != nil {
+				return sample, fmt.Errorf("%s: %w", c.name, err)
+			}
+		}
+		return sample, nil
+	}}
+}
+
+func amqpFigures(cases []amqpCase) (rates, costs []Figure) {
+	target := func(ratio float64) map[string]float64 {
+		if ratio == 0 {
+			return nil
+		}
+		return map[string]float64{amqpRabbit: ratio}
+	}
+	for _, c := range cases {
+		rates = append(rates, Figure{Key: c.key, Name: c.name, Unit: "messages/s", Targets: target(c.rate)})
+		costs = append(costs, Figure{Key: c.key + "-cpu", Name: c.name, Unit: "µs", LowerIsBetter: true, Targets: target(c.cpu)})
+	}
+	return rates, costs
 }
 
 // AMQP measures the broker through a stock AMQP client.
@@ -53,38 +101,13 @@ func (Suites) AMQP(b *Bench) {
 		{key: "pipelined", name: "One sender, pipelined", senders: 1, pipelined: true, cpu: 2},
 		{key: "batch", name: "8 senders, batches of 100", senders: 8, batched: true, rate: 3},
 		{key: "through", name: "Send, receive and complete", senders: 1, readers: 1, pipelined: true, rate: 2, cpu: 2},
-		{key: "fan-out", name: "The same, to 10 subscriptions", senders: 1, readers: 10, pipelined: true},
+		{key: "fan-out", name: "The same, to 10 subscriptions", senders: 1, readers: 10, pipelined: true, rate: 2, cpu: 2},
 	}
-	const rabbit, nats = "RabbitMQ", "NATS"
-	contender := func(name string, broker amqpBroker) Contender {
-		return Contender{name, func() (Sample, error) {
-			sample := Sample{}
-			for _, c := range cases {
-				var err error
-				if c.batched && name == rabbit {
-					c.batched, c.pipelined, c.senders = false, true, 1
-				}
-				if sample[c.key], sample[c.key+"-cpu"], err = c.run(b, broker); err != nil {
-					return sample, fmt.Errorf("%s: %w", c.name, err)
-				}
-			}
-			return sample, nil
-		}}
-	}
-	results := b.Measure(contender("Halfway", startAMQPHalfway(b)), contender(rabbit, startRabbitMQ(b)), contender(nats, startJetStream(b)))
-
-	target := func(ratio float64) map[string]float64 {
-		if ratio == 0 {
-			return nil
-		}
-		return map[string]float64{rabbit: ratio}
-	}
-	var rates, costs []Figure
-	for _, c := range cases {
-		rates = append(rates, Figure{Key: c.key, Name: c.name, Unit: "messages/s", Targets: target(c.rate)})
-		costs = append(costs, Figure{Key: c.key + "-cpu", Name: c.name, Unit: "µs", LowerIsBetter: true, Targets: target(c.cpu)})
-	}
-	peers := []string{rabbit, nats}
+	const nats = "NATS"
+	results := b.Measure(amqpContender(b, "Halfway", startAMQPHalfway(b), cases),
+		amqpContender(b, amqpRabbit, startRabbitMQ(b), cases), amqpContender(b, nats, startJetStream(b), cases))
+	rates, costs := amqpFigures(cases)
+	peers := []string{amqpRabbit, nats}
 	b.Report(Table{
 		Title: "Messages over AMQP", Subject: "Halfway", Peers: peers, Figures: rates,
 		Method: "1 kB bodies over loopback without TLS, each send confirmed after its sync. Halfway and RabbitMQ (quorum queues) " +
@@ -100,22 +123,22 @@ func (Suites) AMQP(b *Bench) {
 // run returns messages a second, and microseconds of the broker's CPU for each.
 func (c amqpCase) run(b *Bench, broker amqpBroker) (rate, cpu float64, err error) {
 	name := "q" + rand.Text()[:8]
-	if err := broker.create(b.Context(), name, c.readers); err != nil {
+	if err := broker.create(b.Context(), name, c); err != nil {
 		return 0, 0, err
 	}
 	defer func() {
-		err = errors.Join(err, broker.remove(b.Context(), name, c.readers))
+		err = errors.Join(err, broker.remove(b.Context(), name, c))
 		amqpAwaitQuiet(broker.pids())
 	}()
 	running, stop := context.WithCancel(b.Context())
 	group, ctx := errgroup.WithContext(running)
-	load := amqpLoad{amqpCase: c, ctx: ctx, group: group, unreceived: make(chan struct{}, amqpWindow)}
+	load := amqpLoad{amqpCase: c, ctx: ctx, group: group, unreceived: make(chan struct{}, c.window())}
 	if err = load.start(broker, name); err == nil {
 		pids := broker.pids()
 		time.Sleep(b.Duration(200 * time.Millisecond))
 		count, used, began := load.count.Load(), procstat.CPUSeconds(pids...), time.Now()
 		time.Sleep(b.Duration(800 * time.Millisecond))
-		messages := float64(load.count.Load()-count) / float64(max(c.readers, 1))
+		messages := float64(load.count.Load()-count) / float64(c.copies())
 		rate, cpu = messages/time.Since(began).Seconds(), (procstat.CPUSeconds(pids...)-used)*1e6/messages
 	}
 	failed := ctx.Err() != nil
@@ -147,16 +170,16 @@ type amqpLoad struct {
 func (l *amqpLoad) start(broker amqpBroker, name string) error {
 	var steps []func() error
 	for reader := range l.readers {
-		completeNext, err := broker.receiver(l.ctx, name, reader, l.readers)
+		completeNext, err := broker.receiver(l.ctx, name, reader, l.amqpCase)
 		if err != nil {
 			return err
 		}
 		steps = append(steps, func() error { return l.receive(completeNext) })
 	}
-	body := make([]byte, amqpBodySize)
+	body := make([]byte, l.bodySize())
 	_, _ = rand.Read(body)
 	for range l.senders {
-		sender, err := broker.sender(l.ctx, name, l.readers)
+		sender, err := broker.sender(l.ctx, name, l.amqpCase)
 		if err != nil {
 			return err
 		}
@@ -175,7 +198,7 @@ func (l *amqpLoad) start(broker amqpBroker, name string) error {
 
 func (l *amqpLoad) receive(completeNext func() error) error {
 	err := completeNext()
-	if err == nil && l.count.Add(1)%int64(l.readers) == 0 {
+	if err == nil && l.count.Add(1)%int64(l.copies()) == 0 {
 		select {
 		case <-l.unreceived:
 		default:
@@ -197,7 +220,7 @@ func (l *amqpLoad) sendSteps(sender amqpSender, body []byte) []func() error {
 	if l.batched {
 		return []func() error{func() error { return l.confirmed(amqpBatchSize, sender.sendBatch(body)) }}
 	}
-	unconfirmed := make(chan func() error, amqpWindow)
+	unconfirmed := make(chan func() error, l.window())
 	send := func() error {
 		if l.readers > 0 && !amqpOffer(l.ctx, l.unreceived, struct{}{}) {
 			return nil

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
+	"strconv"
 
 	"github.com/Azure/go-amqp"
 )
@@ -10,12 +12,17 @@ import (
 // amqpClient is go-amqp, as both AMQP brokers are measured with it.
 type amqpClient struct {
 	address, user, password string
-	target                  func(name string, readers int) string
-	source                  func(name string, reader, readers int) string
+	tls                     *tls.Config // nil for none
+	target                  func(name string, c amqpCase) string
+	source                  func(name string, reader int, c amqpCase) string
 }
 
-func (c amqpClient) session(ctx context.Context) (*amqp.Session, error) {
-	conn, err := amqp.Dial(ctx, "amqp://"+c.address, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain(c.user, c.password)})
+func (a amqpClient) session(ctx context.Context) (*amqp.Session, error) {
+	scheme := "amqp://"
+	if a.tls != nil {
+		scheme = "amqps://"
+	}
+	conn, err := amqp.Dial(ctx, scheme+a.address, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain(a.user, a.password), TLSConfig: a.tls})
 	if err != nil {
 		return nil, err
 	}
@@ -23,29 +30,37 @@ func (c amqpClient) session(ctx context.Context) (*amqp.Session, error) {
 	return conn.NewSession(ctx, nil)
 }
 
-func (c amqpClient) sender(ctx context.Context, name string, readers int) (amqpSender, error) {
-	session, err := c.session(ctx)
+func (a amqpClient) sender(ctx context.Context, name string, c amqpCase) (amqpSender, error) {
+	session, err := a.session(ctx)
 	if err != nil {
 		return nil, err
 	}
-	link, err := session.NewSender(ctx, c.target(name, readers), &amqp.SenderOptions{SettlementMode: amqp.SenderSettleModeUnsettled.Ptr()})
-	return amqpLink{ctx, link}, err
+	link, err := session.NewSender(ctx, a.target(name, c), &amqp.SenderOptions{SettlementMode: amqp.SenderSettleModeUnsettled.Ptr()})
+	// Closing the connection ends a send. One that is cancelled meanwhile can hang in go-amqp.
+	sender := &amqpLink{ctx: context.WithoutCancel(ctx), link: link}
+	if c.sessions {
+		sender.sessions = c.readers
+	}
+	return sender, err
 }
 
-func (c amqpClient) receiver(ctx context.Context, name string, reader, readers int) (func() error, error) {
-	session, err := c.session(ctx)
+func (a amqpClient) receiver(ctx context.Context, name string, reader int, c amqpCase) (func() error, error) {
+	session, err := a.session(ctx)
 	if err != nil {
 		return nil, err
 	}
-	link, err := session.NewReceiver(ctx, c.source(name, reader, readers), &amqp.ReceiverOptions{
-		Credit: amqpWindow, RequestedSenderSettleMode: amqp.SenderSettleModeUnsettled.Ptr(),
-	})
+	options := &amqp.ReceiverOptions{Credit: int32(c.window()), RequestedSenderSettleMode: amqp.SenderSettleModeUnsettled.Ptr()}
+	if c.sessions {
+		const azureSessionFilter = 0x00000137000000C
+		options.Filters = []amqp.LinkFilter{amqp.NewLinkFilter("com.microsoft:session-filter", azureSessionFilter, strconv.Itoa(reader))}
+	}
+	link, err := session.NewReceiver(ctx, a.source(name, reader, c), options)
 	return func() error {
 		m, err := link.Receive(ctx, nil)
 		if err != nil {
 			return err
 		}
-		if len(m.GetData()) != amqpBodySize {
+		if len(m.GetData()) != c.bodySize() {
 			return fmt.Errorf("received a body of %d bytes", len(m.GetData()))
 		}
 		return link.AcceptMessage(ctx, m)
@@ -53,16 +68,21 @@ func (c amqpClient) receiver(ctx context.Context, name string, reader, readers i
 }
 
 type amqpLink struct {
-	ctx  context.Context
-	link *amqp.Sender
+	ctx            context.Context
+	link           *amqp.Sender
+	sessions, sent int // it sends to the sessions in turn
 }
 
 func amqpDurable(body []byte) *amqp.Message {
 	return &amqp.Message{Header: &amqp.MessageHeader{Durable: true, Priority: 4}, Data: [][]byte{body}}
 }
 
-func (l amqpLink) send(body []byte) (func() error, error) {
-	receipt, err := l.link.SendWithReceipt(l.ctx, amqpDurable(body), nil)
+func (l *amqpLink) send(body []byte) (func() error, error) {
+	m := amqpDurable(body)
+	if l.sent++; l.sessions > 0 {
+		m.Properties = &amqp.MessageProperties{GroupID: new(strconv.Itoa(l.sent % l.sessions))}
+	}
+	receipt, err := l.link.SendWithReceipt(l.ctx, m, nil)
 	return func() error {
 		state, err := receipt.Wait(l.ctx)
 		if _, accepted := state.(*amqp.StateAccepted); err == nil && !accepted {
@@ -72,7 +92,7 @@ func (l amqpLink) send(body []byte) (func() error, error) {
 	}, err
 }
 
-func (l amqpLink) sendBatch(body []byte) error {
+func (l *amqpLink) sendBatch(body []byte) error {
 	const azureBatchFormat = 0x80013700
 	batch := &amqp.Message{Format: azureBatchFormat}
 	for range amqpBatchSize {

@@ -20,9 +20,9 @@ func amqpVia(b *Bench, node *testbed.Node) amqpHalfway {
 	b.Must(err)
 	return amqpHalfway{amqpClient{
 		address: node.Address, user: key.KeyName, password: key.Secret,
-		target: func(name string, _ int) string { return name },
-		source: func(name string, reader, readers int) string {
-			if readers == 1 {
+		target: func(name string, _ amqpCase) string { return name },
+		source: func(name string, reader int, c amqpCase) string {
+			if c.copies() == 1 {
 				return name
 			}
 			return fmt.Sprintf("%s/subscriptions/s%d", name, reader)
@@ -32,22 +32,32 @@ func amqpVia(b *Bench, node *testbed.Node) amqpHalfway {
 
 func (h amqpHalfway) pids() []int { return []int{h.node.PID()} }
 
-func (amqpHalfway) kind(readers int) string {
-	if readers > 1 {
+func (amqpHalfway) kind(c amqpCase) string {
+	switch {
+	case c.buffer:
+		return "buffer"
+	case c.copies() > 1:
 		return "topic"
+	default:
+		return "queue"
 	}
-	return "queue"
 }
 
-func (h amqpHalfway) create(_ context.Context, name string, readers int) error {
-	h.node.Operator.Run(h.kind(readers), "create", name)
-	for reader := 0; readers > 1 && reader < readers; reader++ {
+func (h amqpHalfway) create(_ context.Context, name string, c amqpCase) error {
+	args := []string{h.kind(c), "create", name}
+	if c.buffer {
+		args = append(args, "--capacity", "10000")
+	} else if c.sessions {
+		args = append(args, "--sessions")
+	}
+	h.node.Operator.Run(args...)
+	for reader := 0; c.copies() > 1 && reader < c.readers; reader++ {
 		h.node.Operator.Run("subscription", "create", name, fmt.Sprint("s", reader))
 	}
 	return nil
 }
 
-func (h amqpHalfway) remove(_ context.Context, name string, readers int) error {
-	h.node.Operator.Run(h.kind(readers), "delete", name, "--yes")
+func (h amqpHalfway) remove(_ context.Context, name string, c amqpCase) error {
+	h.node.Operator.Run(h.kind(c), "delete", name, "--yes")
 	return nil
 }

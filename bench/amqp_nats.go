@@ -41,25 +41,25 @@ func (j *jetStream) connect(ctx context.Context) (jetstream.JetStream, error) {
 
 func (j *jetStream) pids() []int { return []int{j.pid} }
 
-func (j *jetStream) create(ctx context.Context, name string, readers int) error {
+func (j *jetStream) create(ctx context.Context, name string, c amqpCase) error {
 	config := jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Retention: jetstream.WorkQueuePolicy, AllowAtomicPublish: true}
-	if readers > 1 {
+	if c.readers > 1 {
 		config.Retention = jetstream.InterestPolicy
 	}
 	_, err := j.admin.CreateStream(ctx, config)
 	return err
 }
 
-func (j *jetStream) remove(ctx context.Context, name string, _ int) error {
+func (j *jetStream) remove(ctx context.Context, name string, _ amqpCase) error {
 	return j.admin.DeleteStream(ctx, name)
 }
 
-func (j *jetStream) sender(ctx context.Context, name string, _ int) (amqpSender, error) {
+func (j *jetStream) sender(ctx context.Context, name string, _ amqpCase) (amqpSender, error) {
 	js, err := j.connect(ctx)
 	return jetStreamSender{ctx, js, name}, err
 }
 
-func (j *jetStream) receiver(ctx context.Context, name string, reader, _ int) (func() error, error) {
+func (j *jetStream) receiver(ctx context.Context, name string, reader int, _ amqpCase) (func() error, error) {
 	js, err := j.connect(ctx)
 	if err != nil {
 		return nil, err

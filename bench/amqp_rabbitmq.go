@@ -39,9 +39,9 @@ func startRabbitMQ(b *Bench) amqpBroker {
 	}
 	r := &rabbitMQ{pid: b.Start(server), amqpClient: amqpClient{
 		address: address.String(), user: "guest", password: "guest",
-		source: func(name string, reader, _ int) string { return "/queues/" + rabbitQueue(name, reader) },
-		target: func(name string, readers int) string {
-			if readers > 1 {
+		source: func(name string, reader int, _ amqpCase) string { return "/queues/" + rabbitQueue(name, reader) },
+		target: func(name string, c amqpCase) string {
+			if c.readers > 1 {
 				return "/exchanges/" + name
 			}
 			return "/queues/" + rabbitQueue(name, 0)
@@ -92,10 +92,10 @@ func (r *rabbitMQ) request(ctx context.Context, method, path string, body map[st
 	return err
 }
 
-func (r *rabbitMQ) create(ctx context.Context, name string, readers int) error {
+func (r *rabbitMQ) create(ctx context.Context, name string, c amqpCase) error {
 	none := map[string]any{}
 	err := r.request(ctx, "PUT", "/exchanges/"+name, map[string]any{"type": "fanout", "durable": true})
-	for reader := range max(readers, 1) {
+	for reader := range max(c.readers, 1) {
 		queue := rabbitQueue(name, reader)
 		err = errors.Join(err,
 			r.request(ctx, "PUT", "/queues/"+queue, map[string]any{"durable": true, "arguments": map[string]any{"x-queue-type": "quorum"}}),
@@ -104,9 +104,9 @@ func (r *rabbitMQ) create(ctx context.Context, name string, readers int) error {
 	return err
 }
 
-func (r *rabbitMQ) remove(ctx context.Context, name string, readers int) error {
+func (r *rabbitMQ) remove(ctx context.Context, name string, c amqpCase) error {
 	err := r.request(ctx, "DELETE", "/exchanges/"+name, nil)
-	for reader := range max(readers, 1) {
+	for reader := range max(c.readers, 1) {
 		err = errors.Join(err, r.request(ctx, "DELETE", "/queues/"+rabbitQueue(name, reader), nil))
 	}
 	return err

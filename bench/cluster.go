@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 
 	"example.com/halfway/internal/cluster"
@@ -9,9 +8,13 @@ import (
 	"example.com/halfway/internal/testbed"
 )
 
+func startDatabase(b *Bench) (url string) {
+	return pgtest.Start(b, "shared_buffers=1GB", "max_wal_size=4GB", "fsync=on").NewDatabase()
+}
+
 // Cluster measures two nodes on PostgreSQL.
 func (Suites) Cluster(b *Bench) {
-	database := pgtest.Start(b, "shared_buffers=1GB", "max_wal_size=4GB", "fsync=on").NewDatabase()
+	database := startDatabase(b)
 	owner, other := testbed.StartNode(b, "--store", database), testbed.StartNode(b, "--store", database)
 	owner.Operator.Run("queue", "create", "first")
 	if slices.ContainsFunc(testbed.JSON[[]cluster.Status](owner.Operator, "node", "list"), func(m cluster.Status) bool {
@@ -24,23 +27,13 @@ func (Suites) Cluster(b *Bench) {
 }
 
 func clusterQueues(b *Bench, owner, other *testbed.Node) {
-	const atOwner, passedOn, rabbit = "Halfway, at the owner", "Halfway, through another node", "RabbitMQ"
+	const atOwner, passedOn = "Halfway, at the owner", "Halfway, through another node"
 	cases := []amqpCase{
 		{key: "many", name: "64 senders that await each confirmation", senders: 64},
 		{key: "through", name: "Send, receive and complete", senders: 1, readers: 1, pipelined: true},
 	}
-	contender := func(name string, broker amqpBroker) Contender {
-		return Contender{name, func() (sample Sample, err error) {
-			sample = Sample{}
-			for _, c := range cases {
-				if sample[c.key], _, err = c.run(b, broker); err != nil {
-					return sample, fmt.Errorf("%s: %w", c.name, err)
-				}
-			}
-			return sample, nil
-		}}
-	}
-	results := b.Measure(contender(atOwner, amqpVia(b, owner)), contender(passedOn, amqpVia(b, other)), contender(rabbit, startRabbitMQ(b)))
+	results := b.Measure(amqpContender(b, atOwner, amqpVia(b, owner), cases), amqpContender(b, passedOn, amqpVia(b, other), cases),
+		amqpContender(b, amqpRabbit, startRabbitMQ(b), cases))
 	report := func(title, subject, peer string, target float64, method string) {
 		var figures []Figure
 		for _, c := range cases {
@@ -48,7 +41,7 @@ func clusterQueues(b *Bench, owner, other *testbed.Node) {
 		}
 		b.Report(Table{Title: title, Subject: subject, Peers: []string{peer}, Figures: figures, Method: method}, results)
 	}
-	report("Queues on PostgreSQL", atOwner, rabbit, 1.5,
+	report("Queues on PostgreSQL", atOwner, amqpRabbit, 1.5,
 		"As for messages over AMQP. PostgreSQL, with no standby, shares the cores too; RabbitMQ is a single node.")
 	report("Queues through a node that is not the owner", passedOn, atOwner, 0.6, "The same clients, connected to the other node.")
 }

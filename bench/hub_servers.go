@@ -87,7 +87,7 @@ func (j hubJetStream) removeLogs(ctx context.Context, name string) (err error) {
 }
 
 func (j hubJetStream) appender(ctx context.Context, name string, partition int) (func([]byte) error, error) {
-	sender, err := j.sender(ctx, fmt.Sprint(name, partition), 0)
+	sender, err := j.sender(ctx, fmt.Sprint(name, partition), amqpCase{})
 	return sender.sendBatch, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -29,7 +30,10 @@ const (
 func (Suites) Rest(b *Bench) {
 	node := testbed.StartNode(b)
 	node.Operator.Run("queue", "create", "q", "--max-size", "64GiB")
-	q := &restQueue{b: b, node: node, client: node.HTTP(), token: node.Operator.Token("q"), url: node.URL("/q/messages")}
+	q := &restQueue{
+		b: b, node: node, client: node.HTTP(), token: node.Operator.Token("q"), url: node.URL("/q/messages"),
+		bodySize: restBodyBytes, length: 1500 * time.Millisecond,
+	}
 	rate := func(key, name string) Figure { return Figure{Key: key, Name: name, Unit: "messages/s"} }
 	cost := func(key, name, unit string) Figure {
 		return Figure{Key: key, Name: name, Unit: unit, LowerIsBetter: true}
@@ -60,25 +64,38 @@ type restQueue struct {
 	node       *testbed.Node
 	client     *http.Client
 	token, url string
+	bodySize   int           // of what is received
+	length     time.Duration // of a phase
 }
 
 // request returns the answer's Location, or an error unless it has the wanted status.
-func (q *restQueue) request(ctx context.Context, want int, method, url, contentType string, body []byte) (string, error) {
+func (q *restQueue) request(ctx context.Context, want int, method, url, contentType string, body []byte, header ...string) (string, error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return "", err
 	}
 	request.Header = http.Header{"Authorization": {q.token}, "Content-Type": {contentType}}
+	for pair := range slices.Chunk(header, 2) {
+		request.Header.Set(pair[0], pair[1])
+	}
 	response, err := q.client.Do(request)
 	if err != nil {
 		return "", err
 	}
 	defer response.Body.Close()
 	length, err := io.Copy(io.Discard, response.Body)
-	if response.StatusCode != want || strings.Contains(url, "/head") && length != restBodyBytes {
+	if response.StatusCode != want || strings.Contains(url, "/head") && length != int64(q.bodySize) {
 		return "", fmt.Errorf("%s %s: status %d with %d bytes", method, url, response.StatusCode, length)
 	}
 	return response.Header.Get("Location"), err
+}
+
+func (q *restQueue) lockAndComplete(ctx context.Context, messages string) error {
+	location, err := q.request(ctx, http.StatusCreated, http.MethodPost, messages+"/head", "", nil)
+	if err == nil {
+		_, err = q.request(ctx, http.StatusOK, http.MethodDelete, location, "", nil)
+	}
+	return err
 }
 
 // repeat runs step from several clients, for a time or up to limit times. It
@@ -86,7 +103,7 @@ func (q *restQueue) request(ctx context.Context, want int, method, url, contentT
 func (q *restQueue) repeat(clients int, limit int64, step func(context.Context) error) (steps int64, rate, cpu float64, err error) {
 	var started, done atomic.Int64
 	group, ctx := errgroup.WithContext(q.b.Context())
-	began, cpuBefore, length := time.Now(), procstat.CPUSeconds(q.node.PID()), q.b.Duration(1500*time.Millisecond)
+	began, cpuBefore, length := time.Now(), procstat.CPUSeconds(q.node.PID()), q.b.Duration(q.length)
 	for range clients {
 		group.Go(func() error {
 			for time.Since(began) < length && started.Add(1) <= limit {
@@ -118,11 +135,7 @@ func (q *restQueue) measureHTTP() (Sample, error) {
 		if err := send(ctx); err != nil {
 			return err
 		}
-		location, err := q.request(ctx, http.StatusCreated, http.MethodPost, q.url+"/head", "", nil)
-		if err != nil {
-			return err
-		}
-		return just(http.StatusOK, http.MethodDelete, location, "", nil)(ctx)
+		return q.lockAndComplete(ctx, q.url)
 	}
 	sample, stored := Sample{}, int64(0)
 	for _, phase := range []struct {

@@ -42,7 +42,8 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
 	}
 	s.reclaimer.note(batch, size)
 	if err := writes.SyncWait(); err != nil {
-		return fmt.Errorf("sync the store: %w", err)
+		// Pebble's log stays failed, and readers can see what may not be on disk.
+		s.log.Fatalf("sync: %v", err)
 	}
 	return nil
 }

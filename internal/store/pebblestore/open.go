@@ -72,7 +72,7 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 		disk.stop()
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), lock.Close())
 	}
-	s := &Store{db: db, lock: lock, disk: disk, reclaimer: startReclaimer(db, disk, logs, log)}
+	s := &Store{db: db, log: logger{log}, lock: lock, disk: disk, reclaimer: startReclaimer(db, disk, logs, log)}
 	if err := store.CheckFormat(ctx, s); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

@@ -18,6 +18,7 @@ import (
 // Store implements store.Store.
 type Store struct {
 	db        *pebble.DB
+	log       logger
 	lock      *pebble.Lock
 	disk      *diskWatch
 	reclaimer *reclaimer
