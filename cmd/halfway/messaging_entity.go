@@ -59,12 +59,12 @@ func subscriptionPath(args []string) string {
 }
 
 // callEntity makes a request about the entity at path, which must be of c's kind.
-func callEntity[Out any](ctx context.Context, c entityCommands, method, path string, changes *schema.Settings) (out Out, err error) {
+func callEntity[Out any](ctx context.Context, c entityCommands, method, path string, changes *schema.Settings, query ...string) (out Out, err error) {
 	escaped, err := entityURL(path)
 	if err != nil {
 		return out, err
 	}
-	address := schema.EntitiesPath + escaped + "?kind=" + string(c.kind)
+	address := schema.EntitiesPath + escaped + "?" + strings.Join(append(query, "kind="+string(c.kind)), "&")
 	if changes == nil {
 		return call[Out](ctx, c.app, method, address, nil)
 	}
@@ -193,7 +193,11 @@ func (c entityCommands) delete() *cobra.Command {
 		if err := c.confirm(yes || empty, fmt.Sprintf("Delete %s %s with its %s?", c.kind, entity.Path, contents)); err != nil {
 			return err
 		}
-		if _, err := callEntity[struct{}](ctx, c, http.MethodDelete, path, nil); err != nil {
+		var condition []string
+		if empty && !yes { // nobody has agreed to lose what may arrive meanwhile
+			condition = []string{"ifEmpty"}
+		}
+		if _, err := callEntity[struct{}](ctx, c, http.MethodDelete, path, nil, condition...); err != nil {
 			return err
 		}
 		return c.printLine(map[string]string{"deleted": entity.Path}, "Deleted %s %s.", c.kind, entity.Path)
