@@ -21,6 +21,7 @@ type Leaf struct {
 	Path    names.Path `json:"path"`
 	Kind    wire.Kind  `json:"kind"`
 	Listed  bool       `json:"listed,omitempty"` // shown to callers without a key
+	Public  bool       `json:"public,omitempty"` // open to them
 	Created time.Time  `json:"created"`
 	// Reserved marks an endpoint whose listeners vanished. It holds the name for
 	// their return, and is shown to nobody.

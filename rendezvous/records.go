@@ -112,7 +112,9 @@ func reconcile(tx *directory.Tx, key string, last *Listener) error {
 		removeEndpoint(tx, endpoint)
 		return nil
 	}
-	return registry.Put(tx, endpoint.Namespace, registry.Leaf{Path: endpoint.Path, Kind: endpoint.Kind, Listed: endpoint.Listed, Reserved: !serving})
+	return registry.Put(tx, endpoint.Namespace, registry.Leaf{
+		Path: endpoint.Path, Kind: endpoint.Kind, Listed: endpoint.Listed, Public: endpoint.Front.Public, Reserved: !serving,
+	})
 }
 
 func removeEndpoint(tx *directory.Tx, endpoint *Endpoint) {

@@ -16,6 +16,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/native"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/sas"
 	"example.com/halfway/internal/textfile"
 )
 
@@ -98,7 +99,7 @@ func tokenCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			token, err := node.Token(path.Escaped(), life)
+			token, err := node.Token(path.Escaped()+sas.LentSuffix, life)
 			if err != nil {
 				return err
 			}

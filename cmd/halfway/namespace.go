@@ -2,22 +2,26 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/native"
+	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/keys"
 )
 
 const namespacesPath = "/$api/namespaces"
 
 func namespaceCommand(a *app) *cobra.Command {
-	return parent("namespace", "Create, list and delete tenants (operator only)",
-		namespaceCreateCommand(a), namespaceListCommand(a), namespaceDeleteCommand(a))
+	return parent("namespace", "Manage tenants and their budgets (operator only)",
+		namespaceCreateCommand(a), namespaceUpdateCommand(a), namespaceListCommand(a), namespaceDeleteCommand(a))
 }
 
 func namespaceCreateCommand(a *app) *cobra.Command {
@@ -32,6 +36,37 @@ func namespaceCreateCommand(a *app) *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&spec.Store, "store", "", "a further postgres:// `URL` to hold the namespace's messages")
+	budgetFlags(command.Flags(), &spec.Budget)
+	return command
+}
+
+func budgetFlags(flags *pflag.FlagSet, budget *keys.Budget) {
+	flags.Func("storage", fmt.Sprintf("the `size` of all its messages, or unlimited (at first %s)", schema.Size(keys.DefaultTenantStorage)), func(text string) error {
+		if err := (*schema.Size)(&budget.Storage).UnmarshalText([]byte(text)); err != nil || budget.Storage > 0 {
+			return err
+		}
+		return errors.New("write a size above zero, or unlimited")
+	})
+	flags.IntVar(&budget.Entities, "entities", 0, fmt.Sprintf("the `number` of entities that it may have (at first %d)", keys.DefaultEntities))
+}
+
+func namespaceUpdateCommand(a *app) *cobra.Command {
+	var changes keys.Budget
+	command := &cobra.Command{
+		Use:   "update NAME",
+		Short: "Change a namespace's budget",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if changes == (keys.Budget{}) {
+				return fault.New(fault.Invalid, "there is nothing to change; pass --storage or --entities")
+			}
+			if _, err := call[struct{}](command.Context(), a, http.MethodPatch, namespacesPath+"/"+url.PathEscape(args[0]), changes); err != nil {
+				return err
+			}
+			return a.printLine(map[string]string{"updated": args[0]}, "Updated namespace %s.", args[0])
+		},
+	}
+	budgetFlags(command.Flags(), &changes)
 	return command
 }
 
@@ -46,9 +81,11 @@ func namespaceListCommand(a *app) *cobra.Command {
 				return err
 			}
 			return a.print(list, func(w io.Writer) {
-				fmt.Fprintln(w, "NAME\tCREATED\tSTORE")
+				fmt.Fprintln(w, "NAME\tCREATED\tSTORAGE\tENTITIES\tSTORE")
 				for _, namespace := range list {
-					fmt.Fprintf(w, "%s\t%s\t%s\n", printable(namespace.Name), showTime(namespace.Created, ""), printable(cmp.Or(namespace.Store, "main")))
+					budget := namespace.Allowance()
+					fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\n", printable(namespace.Name), showTime(namespace.Created, ""),
+						schema.Size(budget.Storage), budget.Entities, printable(cmp.Or(namespace.Store, "main")))
 				}
 			})
 		},

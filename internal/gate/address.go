@@ -22,6 +22,15 @@ type Address struct {
 	RawRest string
 }
 
+// Aim sets the call's Address. A leaf that the caller may not see is left out, so
+// that no front end can answer for it otherwise than for an absent name.
+func (g *Gate) Aim(ctx context.Context, call *Call, escaped string) {
+	call.Address = g.Locate(ctx, call.Namespace, escaped)
+	if leaf := call.Leaf; leaf != nil && !leaf.Listed && !leaf.Public && !call.Grant.Touches(leaf.Path) {
+		call.Address = g.Locate(ctx, noNamespace, escaped)
+	}
+}
+
 // Locate divides an escaped URL path.
 func (g *Gate) Locate(ctx context.Context, namespace, escaped string) Address {
 	// Some of Azure's clients escape the slashes within an entity's name.

@@ -27,5 +27,5 @@ func (g *Gate) AdmitAt(r *http.Request, namespace string, leaf names.Path) *http
 
 // Vacancy returns the address that a request would have if nothing lived on its path.
 func (g *Gate) Vacancy(r *http.Request) Address {
-	return g.Locate(r.Context(), "-", r.URL.EscapedPath()) // no namespace has that name
+	return g.Locate(r.Context(), noNamespace, r.URL.EscapedPath())
 }

@@ -24,6 +24,9 @@ const (
 	TokenParameter = "sb-hc-token"
 )
 
+// noNamespace is a name that no namespace can have.
+const noNamespace = "-"
+
 // Gate resolves requests.
 type Gate struct {
 	Keys *keys.Keyring
@@ -81,9 +84,9 @@ func (g *Gate) Admit(r *http.Request) *http.Request {
 	}
 	call.Namespace = cmp.Or(call.Grant.Namespace, named, names.DefaultNamespace)
 	if _, err := names.ParseNamespace(call.Namespace); err != nil {
-		call.Namespace, call.Anonymous, call.Refusal = "-", false, err // no namespace has that name
+		call.Namespace, call.Anonymous, call.Refusal = noNamespace, false, err
 	}
-	call.Address = g.Locate(r.Context(), call.Namespace, r.URL.EscapedPath())
+	g.Aim(r.Context(), call, r.URL.EscapedPath())
 	return r.WithContext(context.WithValue(r.Context(), callKey{}, call))
 }
 

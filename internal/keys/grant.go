@@ -19,13 +19,13 @@ type Grant struct {
 	Path       names.Path // the key's
 	Domains    []string
 	Expires    time.Time // the earlier of the key's and the token's; zero is never
-	// KeyExpires is the key's alone. Azure's admin clients make access rules with
-	// five-minute tokens, so rules are bounded by this.
+	// KeyExpires is the key's alone.
 	KeyExpires time.Time
-	// Operator is set for the operator's key, unless a token narrows it to a path.
+	// Operator is set for whoever holds the operator's key, and not for its tokens.
 	Operator bool
 
 	audience string // the token's path, folded
+	lent     bool   // the bearer does not hold the key
 }
 
 // Allow returns a fault.Forbidden error unless g has the rights on path. rest is
@@ -55,16 +55,24 @@ func (g Grant) Covers(path names.Path) bool {
 	return g.Credential != "" && g.Path.Covers(path) && g.audienceCovers(path, nil)
 }
 
+// Touches reports whether g reaches path or something beneath it, whatever the rights.
+func (g Grant) Touches(path names.Path) bool {
+	overlaps := func(scope string) bool { return within(scope, path.Key()) || within(path.Key(), scope) }
+	return g.Credential != "" && overlaps(g.Path.Key()) && overlaps(g.audience)
+}
+
+// within reports whether a folded address is scope, or lies beneath it.
+func within(scope, address string) bool {
+	tail, ok := strings.CutPrefix(address, scope)
+	return ok && (scope == "" || tail == "" || tail[0] == '/')
+}
+
 func (g Grant) audienceCovers(path names.Path, rest []string) bool {
-	within := func(address string) bool {
-		tail, ok := strings.CutPrefix(address, g.audience)
-		return ok && (tail == "" || tail[0] == '/')
-	}
-	if g.audience == "" || within(path.Key()) {
+	if within(g.audience, path.Key()) {
 		return true
 	}
 	suffix := names.Fold(strings.Join(rest, "/"))
-	return within(strings.TrimPrefix(path.Key()+"/"+suffix, "/")) && !slices.Contains(strings.Split(suffix, "/"), "..")
+	return within(g.audience, strings.TrimPrefix(path.Key()+"/"+suffix, "/")) && !slices.Contains(strings.Split(suffix, "/"), "..")
 }
 
 // AllowOperator returns a fault.Forbidden error unless g is the operator's.
@@ -73,7 +81,7 @@ func (g Grant) AllowOperator() error {
 		return ErrNoToken()
 	}
 	if !g.Operator {
-		return fault.New(fault.Forbidden, "only the operator's key may do this, not %q; it is in the node's data folder", g.KeyName)
+		return fault.New(fault.Forbidden, "only the operator's key may do this, not %q or a token; it is in the node's data folder", g.KeyName)
 	}
 	return nil
 }
@@ -99,7 +107,7 @@ func (g Grant) allowKey(key *Key) error {
 	if err := g.Allow(Manage|key.Rights, key.Path); err != nil {
 		return err
 	}
-	if !g.Expires.IsZero() && (key.Expires.IsZero() || key.Expires.After(g.Expires)) {
+	if key.outlasts(g.Expires) {
 		return fault.New(fault.Forbidden, "key %q would outlast your own access, which ends at %s; give it an earlier expiry",
 			key.Name, g.Expires.UTC().Format(time.RFC3339))
 	}
@@ -109,4 +117,9 @@ func (g Grant) allowKey(key *Key) error {
 		}
 	}
 	return nil
+}
+
+// outlasts reports whether k still works after end, of which zero is never.
+func (k *Key) outlasts(end time.Time) bool {
+	return !end.IsZero() && (k.Expires.IsZero() || k.Expires.After(end))
 }

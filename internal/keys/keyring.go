@@ -47,8 +47,8 @@ func (k *Keyring) Verify(ctx context.Context, namespace, text string) (Grant, er
 			token.Expires.UTC().Format(time.RFC3339), now.Sub(token.Expires).Round(time.Second))
 	}
 	if !holder {
-		grant.audience = names.Fold(token.Audience)
-		grant.Operator = grant.Operator && grant.audience == ""
+		// The operator can read every secret, which would outlast any token.
+		grant.audience, grant.lent, grant.Operator = names.Fold(token.Audience), token.Lent, false
 		if grant.Expires.IsZero() || token.Expires.Before(grant.Expires) {
 			grant.Expires = token.Expires
 		}

@@ -185,7 +185,7 @@ func TestEntityRulesMayShareAName(t *testing.T) {
 	grant := f.login("send", "second")
 	f.expect(grant.Allow(keys.Send, names.MustParse("b")), nil)
 	f.expect(grant.Allow(keys.Send, names.MustParse("a")), fault.Forbidden)
-	set("b", f.ring.EntityRules(names.DefaultNamespace, names.MustParse("b"))...)
+	set("b", f.ring.RulesFor(f.operator, names.MustParse("b"))...)
 	f.expect(f.ring.Check(t.Context(), grant.Credential), nil)
 	set("b")
 	f.expect(f.ring.Check(t.Context(), grant.Credential), fault.Unauthorized)

@@ -20,7 +20,8 @@ type Namespace struct {
 	Created time.Time `json:"created"`
 	// Store is the URL of a further database that holds the namespace's messages.
 	// It may contain a password.
-	Store string `json:"store,omitempty"`
+	Store  string `json:"store,omitempty"`
+	Budget Budget `json:"budget,omitzero"`
 }
 
 func errNoNamespace(name string) error {
@@ -41,7 +42,7 @@ func (k *Keyring) Namespaces() []Namespace {
 	return all
 }
 
-// OnNamespaceChange calls notify when a namespace comes (before is nil) or goes
+// OnNamespaceChange calls notify when a namespace comes (before is nil), changes or goes
 // (after is nil), on any node. It must not block.
 func (k *Keyring) OnNamespaceChange(notify func(name string, before, after *Namespace)) (stop func()) {
 	return namespaceTable.Subscribe(k.directory, notify)
@@ -54,6 +55,9 @@ func (k *Keyring) CreateNamespace(ctx context.Context, by Grant, spec Namespace)
 		return Namespace{}, Key{}, err
 	}
 	if spec.Name, err = names.ParseNamespace(spec.Name); err != nil {
+		return Namespace{}, Key{}, err
+	}
+	if err := spec.Budget.validate(); err != nil {
 		return Namespace{}, Key{}, err
 	}
 	spec.Created = time.Now().UTC()

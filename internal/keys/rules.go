@@ -34,18 +34,36 @@ func ruleKeys(state *directory.State, namespace string, entity names.Path) []*Ke
 	return rules
 }
 
-// EntityRules returns an entity's access rules, secrets included, for a caller
-// who may manage it.
-func (k *Keyring) EntityRules(namespace string, entity names.Path) []Rule {
+// rulesEnd bounds the access rules that g may make or read. Azure's admin clients
+// hold the key but show only tokens of a few minutes, so for them it is the key's end.
+func (g Grant) rulesEnd() time.Time {
+	if g.lent {
+		return g.Expires
+	}
+	return g.KeyExpires
+}
+
+// RulesFor returns an entity's access rules to a caller who may manage it. A rule
+// that would outlast the caller comes without its secrets.
+func (k *Keyring) RulesFor(by Grant, entity names.Path) []Rule {
 	var rules []Rule
-	for _, key := range ruleKeys(k.directory.State(), namespace, entity) {
-		rules = append(rules, Rule{key.Name, key.Rights, key.Secrets[0].Value, key.Secrets[1].Value, key.Created})
+	for _, key := range ruleKeys(k.directory.State(), by.Namespace, entity) {
+		rule := Rule{Name: key.Name, Rights: key.Rights, Created: key.Created}
+		if !key.outlasts(by.rulesEnd()) {
+			rule.Primary, rule.Secondary = key.Secrets[0].Value, key.Secrets[1].Value
+		}
+		rules = append(rules, rule)
 	}
 	return rules
 }
 
-// SetEntityRules replaces an entity's access rules, for a caller who may manage
-// it. New secrets expire at notAfter, unless that is zero. What a removed secret
+// SetRulesFor is SetEntityRules for a caller who may manage the entity.
+func (k *Keyring) SetRulesFor(ctx context.Context, by Grant, entity names.Path, rules []Rule) error {
+	return k.SetEntityRules(ctx, by.Namespace, entity, rules, by.rulesEnd())
+}
+
+// SetEntityRules replaces an entity's access rules.
+// New secrets expire at notAfter, unless that is zero. What a removed secret
 // or right had open is ended.
 func (k *Keyring) SetEntityRules(ctx context.Context, namespace string, entity names.Path, rules []Rule, notAfter time.Time) error {
 	if len(rules) > MaxEntityRules {
@@ -66,7 +84,10 @@ func (k *Keyring) SetEntityRules(ctx context.Context, namespace string, entity n
 			key := newKey(Key{Name: rule.Name, Rights: rule.Rights &^ Publish, Path: entity, Expires: notAfter})
 			key.Rule, key.Secrets = true, []Secret{newSecret(rule.Primary), newSecret(rule.Secondary)}
 			if i := slices.IndexFunc(previous, func(old *Key) bool { return old.Name == key.Name && old.Rights == key.Rights }); i >= 0 {
-				key.inherit(previous[i])
+				// A rule that was shown without its secrets comes back without them.
+				if key.inherit(previous[i]); rule.Primary+rule.Secondary == "" && previous[i].outlasts(notAfter) {
+					key = *previous[i]
+				}
 			}
 			if err := addKey(tx, namespace, key); err != nil {
 				return err

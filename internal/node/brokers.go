@@ -154,7 +154,11 @@ func (b *brokers) open(ctx context.Context, namespace *keys.Namespace, leased fu
 		return nil, err
 	}
 	claims := entityNames{b.tree, b.keys, namespace.Name}
-	opened, err := broker.Open(ctx, broker.Config{Store: s, Namespace: namespace.Name, Names: claims, Leased: leased, Logger: b.log})
+	budget := namespace.Allowance()
+	opened, err := broker.Open(ctx, broker.Config{
+		Store: s, Namespace: namespace.Name, Names: claims, Leased: leased, Logger: b.log,
+		Limits: broker.Limits{Entities: budget.Entities, StorageBytes: budget.Storage},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -198,7 +202,7 @@ func forgetPlacements(tx *directory.Tx) {
 	}
 }
 
-// maintain repeats openAll, and spreads the namespaces over the nodes, until ctx ends.
+// maintain repeats openAll, passes on budgets, and spreads the namespaces over the nodes, until ctx ends.
 func (b *brokers) maintain(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	defer b.keys.OnNamespaceChange(func(string, *keys.Namespace, *keys.Namespace) { nudge(changed) })()
@@ -216,6 +220,12 @@ func (b *brokers) maintain(ctx context.Context) {
 			}
 		}
 		b.openAll(ctx)
+		for name, open := range b.each {
+			if namespace := b.keys.Namespace(name); namespace != nil {
+				budget := namespace.Allowance()
+				open.SetBudget(budget.Entities, budget.Storage)
+			}
+		}
 	}
 }
 

@@ -22,6 +22,9 @@ const (
 	// HolderAudience is the path of a token that only proves, for a few minutes,
 	// that the caller holds the key. What it opens lasts as long as the key does.
 	HolderAudience = "$key"
+	// LentSuffix ends the resource of a token that was made to be handed on. It is
+	// signed, so the bearer cannot remove it.
+	LentSuffix = "?lent"
 
 	maxExpiry = 253402300799 // the end of the year 9999
 )
@@ -32,6 +35,7 @@ type Token struct {
 	// Audience is the unescaped path that the token covers, without outer slashes.
 	Audience string
 	Expires  time.Time
+	Lent     bool // see LentSuffix
 
 	signed    string // the resource and the expiry, exactly as they were sent
 	signature []byte
@@ -86,7 +90,7 @@ func ParseToken(text string) (Token, error) {
 	if err != nil || seconds < 0 {
 		return malformed("has an expiry that is not a number of seconds")
 	}
-	token := Token{Expires: time.Unix(min(seconds, maxExpiry), 0), signed: sr + "\n" + se}
+	token := Token{Expires: time.Unix(min(seconds, maxExpiry), 0), Lent: strings.HasSuffix(sr, url.QueryEscape(LentSuffix)), signed: sr + "\n" + se}
 	// Not QueryUnescape: some clients leave base64's plus signs as they are.
 	if sig, err = url.PathUnescape(sig); err == nil {
 		token.signature, err = base64.StdEncoding.DecodeString(sig)

@@ -137,7 +137,7 @@ func (s *Service) ServeSocket(w http.ResponseWriter, r *http.Request) {
 		err = s.listen(w, r, call)
 	case action == actionConnect:
 		_, escaped, _ := strings.Cut(strings.TrimPrefix(call.RawRest, "/"), "/")
-		call.Address = s.Gate.Locate(r.Context(), call.Namespace, "/"+escaped)
+		s.Gate.Aim(r.Context(), call, "/"+escaped)
 		err = s.send(w, r, call)
 	case action == actionAccept || action == actionRequest:
 		err = s.arrive(w, r, query)

@@ -60,6 +60,7 @@ func (a *API) Register(mux *http.ServeMux) {
 		"DELETE /$api/keys/{name}":       a.revokeKey,
 		"GET /$api/namespaces":           a.listNamespaces,
 		"POST /$api/namespaces":          a.createNamespace,
+		"PATCH /$api/namespaces/{name}":  a.setBudget,
 		"DELETE /$api/namespaces/{name}": a.deleteNamespace,
 	} {
 		mux.Handle(pattern, gate.Handler(func(w http.ResponseWriter, r *http.Request, call *gate.Call) error {

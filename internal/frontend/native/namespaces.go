@@ -43,6 +43,19 @@ func (a *API) createNamespace(w http.ResponseWriter, r *http.Request, call *gate
 	return gate.WriteJSON(w, http.StatusCreated, a.Issue(namespace.Name, key))
 }
 
+func (a *API) setBudget(w http.ResponseWriter, r *http.Request, call *gate.Call) error {
+	changes, err := gate.ReadJSON[keys.Budget](w, r)
+	if err == nil {
+		err = a.Keys.SetBudget(r.Context(), call.Grant, r.PathValue("name"), changes)
+	}
+	if err != nil {
+		return err
+	}
+	a.record(call, "namespace budget changed", r.PathValue("name"))
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
 func (a *API) deleteNamespace(w http.ResponseWriter, r *http.Request, call *gate.Call) error {
 	if err := a.Keys.DeleteNamespace(r.Context(), call.Grant, r.PathValue("name"), a.Erase); err != nil {
 		return err

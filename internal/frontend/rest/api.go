@@ -96,7 +96,12 @@ func (c apiCall) updateEntity() error {
 	return reply[schema.Entity](c, http.StatusOK)(c.Update(c.ctx, c.kind, c.path, changes))
 }
 
-func (c apiCall) deleteEntity() error { return c.done(c.Delete(c.ctx, c.kind, c.path)) }
+func (c apiCall) deleteEntity() error {
+	if c.r.URL.Query().Has("ifEmpty") {
+		return c.done(c.DeleteIfEmpty(c.ctx, c.kind, c.path))
+	}
+	return c.done(c.Delete(c.ctx, c.kind, c.path))
+}
 
 func (c apiCall) getRules() error {
 	if c.r.URL.Query().Has("name") {

@@ -56,7 +56,8 @@ func (c *Client) manage(r *Request) (err error) {
 			return err
 		}
 	}
-	if service := c.serviceOf(r.Address.Path); service != nil {
+	// Whoever may not see a hub is refused below, as if it were absent.
+	if service := c.serviceOf(r.Address.Path); service != nil && c.Allow(0, r.Address) == nil {
 		return service.Manage(c.ctx, c, r)
 	}
 	rights, run := operationOf(strings.TrimPrefix(r.Operation, "com.microsoft:"))

@@ -289,9 +289,18 @@ func (o Operator) update(ctx context.Context, entity *broker.Entity, settings br
 
 // Delete removes an entity with its messages and access rules.
 func (o Operator) Delete(ctx context.Context, kind schema.Kind, path string) error {
+	return o.remove(ctx, kind, path, (*broker.Entity).Delete)
+}
+
+// DeleteIfEmpty is Delete for an entity that holds nothing.
+func (o Operator) DeleteIfEmpty(ctx context.Context, kind schema.Kind, path string) error {
+	return o.remove(ctx, kind, path, (*broker.Entity).DeleteIfEmpty)
+}
+
+func (o Operator) remove(ctx context.Context, kind schema.Kind, path string, how func(*broker.Entity, context.Context) error) error {
 	entity, err := o.find(ctx, kind, path)
 	if err == nil {
-		err = entity.Delete(ctx)
+		err = how(entity, ctx)
 	}
 	if err == nil {
 		o.service.Record(o.grant, string(entity.Kind())+" deleted", entity.Path().String())
@@ -299,13 +308,12 @@ func (o Operator) Delete(ctx context.Context, kind schema.Kind, path string) err
 	return err
 }
 
-// AccessRules returns, with their secrets, the access rules of an entity that
-// this Operator has described.
+// AccessRules returns the access rules of an entity that this Operator has described.
 func (o Operator) AccessRules(entity schema.Entity) []keys.Rule {
-	return o.service.Keys.EntityRules(o.grant.Namespace, names.MustParse(entity.Path))
+	return o.service.Keys.RulesFor(o.grant, names.MustParse(entity.Path))
 }
 
-// SetAccessRules replaces an entity's access rules. They last no longer than the caller's key.
+// SetAccessRules replaces an entity's access rules. They last no longer than the caller's access.
 func (o Operator) SetAccessRules(ctx context.Context, entity schema.Entity, rules []keys.Rule) error {
 	path, err := o.managed(entity.Path)
 	switch {
@@ -314,7 +322,7 @@ func (o Operator) SetAccessRules(ctx context.Context, entity schema.Entity, rule
 	case entity.Kind == schema.Subscription:
 		return fault.New(fault.Invalid, "a subscription has no access rules; make a key with --path %s", path)
 	}
-	if err = o.service.Keys.SetEntityRules(ctx, o.grant.Namespace, path, rules, o.grant.KeyExpires); err == nil {
+	if err = o.service.Keys.SetRulesFor(ctx, o.grant, path, rules); err == nil {
 		o.service.Record(o.grant, "access rules set", entity.Path)
 	}
 	return err

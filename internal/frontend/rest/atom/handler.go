@@ -123,7 +123,7 @@ func (x *exchange) serve() error {
 	case method == http.MethodDelete:
 		return x.operator.Delete(x.r.Context(), at.kind, at.path)
 	}
-	return fault.New(fault.Invalid, "%.20s means nothing here; to send, POST to PATH/messages", x.r.Method)
+	return cmp.Or(x.call.Allow(0, x.call.Path, x.call.Rest...), fault.New(fault.Invalid, "%.20s means nothing here; to send, POST to PATH/messages", x.r.Method))
 }
 
 // forwardingGrants are the further tokens that clients send for a forward's target.
