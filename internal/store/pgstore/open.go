@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -56,6 +57,7 @@ type Store struct {
 // Open connects to the database at url, and sets it up if need be. The error is
 // retryable if the server is away. No error or log line contains the password.
 func Open(ctx context.Context, url string, options Options) (*Store, error) {
+	url, hardened := harden(url)
 	config, err := configure(url)
 	if err != nil {
 		return nil, err
@@ -74,6 +76,9 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 	err = s.call(ctx, migrationTimeout, migrate)
 	if err == nil {
 		err = store.CheckFormat(ctx, s)
+	}
+	if err != nil && hardened {
+		err = fmt.Errorf("%w; %s", err, hardenedHint)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
