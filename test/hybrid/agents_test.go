@@ -37,8 +37,9 @@ func TestWebSocketsReachAnExposedPort(t *testing.T) {
 		t.Cleanup(func() { _ = conn.Close() })
 		return conn.(*net.TCPConn)
 	}
-	for _, address := range []string{r.address("office/db?sb-hc-action=connect"), "wss://" + r.Host + "/office/db"} {
-		contains(t, r.refused(address), "401")
+	// Without a key, each address answers as it does for an absent name.
+	for address, refusal := range map[string]string{r.address("office/db?sb-hc-action=connect"): "401", "wss://" + r.Host + "/office/db": "404"} {
+		contains(t, r.refused(address), refusal)
 		socket := r.dial(address, tokenHeader, r.token)
 		conn := accept()
 		must(t, socket.WriteMessage(websocket.TextMessage, []byte("one ")))

@@ -102,7 +102,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", c.target, got, c.want)
 		}
 	}
-	equal(t, "a request without a token", testbed.Fetch(t, r.HTTP(), http.MethodGet, r.URL("/echo"), "").Status, http.StatusUnauthorized)
+	equal(t, "a request without a token, to which the name is hidden", testbed.Fetch(t, r.HTTP(), http.MethodGet, r.URL("/echo"), "").Status, http.StatusNotFound)
 }
 
 func TestAnonymousSenders(t *testing.T) {

@@ -71,7 +71,10 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 			}
 		}
 		for who, stranger := range strangers {
-			if answer := stranger.fetch(o.method, o.path, o.body); !refused(answer.Status, answer.Header.Get("Halfway-Error")) {
+			answer := stranger.fetch(o.method, o.path, o.body)
+			// A GET of a name that the caller may not see is answered as the registry answers for an absent one.
+			hidden := o.method == "GET" && !strings.HasPrefix(who, "only") && strings.Contains(answer.Body, "that you may see")
+			if !hidden && !refused(answer.Status, answer.Header.Get("Halfway-Error")) {
 				t.Errorf("%s %s with %s: %d %.200s", o.method, o.path, who, answer.Status, answer.Body)
 			}
 		}
