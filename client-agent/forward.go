@@ -148,6 +148,7 @@ func (f *Forwarder) run() {
 }
 
 func (f *Forwarder) serve(conn net.Conn) {
+	socket.Arm(conn) // Open may wait
 	// No confirmation is awaited, so the first bytes leave with the stream's header.
 	stream, err := f.remote.Open(f.ctx, wire.StreamHeader{})
 	if err != nil {

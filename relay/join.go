@@ -14,6 +14,7 @@ const lastWords = time.Second
 // Join copies between a stream and a connection until both directions have ended,
 // and closes both. A half-close passes as a half-close and a failure as a reset.
 func Join(s *Stream, conn net.Conn) error {
+	socket.Arm(conn)
 	conn = socket.Fast(conn)
 	s.OnBreak(func() {
 		_ = conn.SetReadDeadline(longAgo())
@@ -50,5 +51,6 @@ func Join(s *Stream, conn net.Conn) error {
 		return err
 	}
 	_ = s.Close()
+	socket.Disarm(conn)
 	return conn.Close()
 }

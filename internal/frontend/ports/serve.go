@@ -41,6 +41,7 @@ func (s *Server) take(at rendezvous.Port, conn net.Conn) {
 		socket.Reset(conn, nil)
 		return
 	}
+	socket.Arm(conn) // opening may wait
 	ctx, cancel := context.WithCancel(s.ctx)
 	seat := s.Callers.Admit(crowd.Address(header.Source.Addr()), cancel)
 	s.workers.Go(func() {
