@@ -72,25 +72,26 @@ type Broker struct {
 	tasks sync.WaitGroup // deletions of idle entities
 	admin sync.Mutex     // orders creations and deletions with their claims; taken before mu
 
-	mu         sync.Mutex // guards what follows, and the state of every entity
-	wake       sync.Cond  // for the committer
-	err        error      // why the broker has stopped
-	failed     bool       // nothing more may be written or handed out
-	now        int64      // Unix milliseconds at the start of the operation in progress
-	entities   map[string]*Entity
-	branches   map[string]int // paths with entities beneath them, and how many
-	lastEntity uint64
-	lastPack   uint64
-	usage      Usage
-	rules      int
-	group      *group
-	pending    int64       // bytes that are staged or being committed
-	planned    int64       // bytes in open transactions
-	loading    int64       // bytes in handouts that are not yet delivered
-	stirred    fifo[*lane] // to dispatch when the operation in progress ends
-	starved    []*Receiver // to feed after the next commit
-	sparse     fifo[sparsePack]
-	shrinkAt   *time.Timer
+	mu          sync.Mutex // guards what follows, and the state of every entity
+	wake        sync.Cond  // for the committer
+	err         error      // why the broker has stopped
+	failed      bool       // nothing more may be written or handed out
+	now         int64      // Unix milliseconds at the start of the operation in progress
+	steadySince time.Time  // since when the wall clock has not been set
+	entities    map[string]*Entity
+	branches    map[string]int // paths with entities beneath them, and how many
+	lastEntity  uint64
+	lastPack    uint64
+	usage       Usage
+	rules       int
+	group       *group
+	pending     int64       // bytes that are staged or being committed
+	planned     int64       // bytes in open transactions
+	loading     int64       // bytes in handouts that are not yet delivered
+	stirred     fifo[*lane] // to dispatch when the operation in progress ends
+	starved     []*Receiver // to feed after the next commit
+	sparse      fifo[sparsePack]
+	shrinkAt    *time.Timer
 }
 
 // Usage is how much of its Limits a namespace takes.
@@ -213,7 +214,7 @@ func (b *Broker) checkLease() {
 // lock starts an operation, whether or not the broker runs. leave ends it.
 func (b *Broker) lock() {
 	b.mu.Lock()
-	b.now = time.Now().UnixMilli()
+	b.readClock()
 }
 
 // enter is lock for a broker that runs. After an error nothing is held.
