@@ -6,8 +6,10 @@ export PATH := $(PATH):$(HALFWAY_TOOLS)/bin:$(HALFWAY_TOOLS)/conda/bin:/usr/sbin
 
 PACKAGES ?= ./...
 FUZZTIME ?= 20s
+SOAKTIME ?= 20m
+SEED ?= 1
 
-.PHONY: build test test-deps lint bench fuzz fixtures release clean
+.PHONY: build test test-deps lint bench fuzz soak fixtures release clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o halfway ./cmd/halfway
@@ -30,6 +32,9 @@ bench: test-deps
 
 fuzz:
 	@scripts/fuzz $(FUZZTIME) $(PACKAGES)
+
+soak: test-deps
+	go test ./test/soak -count=1 -v -timeout 0 -run TestSoak -duration $(SOAKTIME) -seed $(SEED) -detect-races
 
 fixtures: test-deps
 	go test ./test/backup -count=1 -run EveryEarlierFormat -rewrite
