@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
-	"sync"
 	"time"
 
 	"example.com/halfway/internal/socket"
@@ -31,7 +30,7 @@ type Carrier struct {
 	route  Route
 	conn   net.Conn // for plain text
 	socket net.Conn // beneath the encryption, where closing cannot block
-	gather *gatherConn
+	gather *socket.Gatherer
 }
 
 // Encrypted makes a carrier of a connection that has TLS with the peer already.
@@ -50,7 +49,7 @@ func SecureAsListener(ctx context.Context, conn net.Conn, route Route, config *t
 }
 
 func secure(ctx context.Context, conn net.Conn, route Route, config *tls.Config, side func(net.Conn, *tls.Config) *tls.Conn) (*Carrier, error) {
-	gather := &gatherConn{Conn: socket.Fast(conn)}
+	gather := &socket.Gatherer{Conn: socket.Fast(conn)}
 	encrypted := side(gather, config)
 	c := &Carrier{route, encrypted, conn, gather}
 	if err := encrypted.HandshakeContext(ctx); err != nil {
@@ -76,68 +75,16 @@ func (c *Carrier) during(ctx context.Context, exchange func() error) error {
 	return err
 }
 
-// write sends the pieces, in one system call where it can.
-func (c *Carrier) write(pool *socket.Pool, pieces ...[]byte) error {
-	size := 0
-	for _, piece := range pieces {
-		size += len(piece)
-	}
-	if c.gather != nil {
-		c.gather.begin(pool, size)
-	}
-	for _, piece := range pieces {
-		if len(piece) == 0 {
-			continue
+// write sends data and then control, in one system call where it can.
+func (c *Carrier) write(pool *socket.Pool, data, control []byte) error {
+	return c.gather.Gather(pool, len(data)+len(control), func() (err error) {
+		for _, piece := range [][]byte{data, control} {
+			if len(piece) > 0 && err == nil {
+				_, err = c.conn.Write(piece)
+			}
 		}
-		if _, err := c.conn.Write(piece); err != nil {
-			return err
-		}
-	}
-	if c.gather != nil {
-		return c.gather.flush(pool)
-	}
-	return nil
-}
-
-// gatherConn collects TLS records, each of which would otherwise be a write.
-type gatherConn struct {
-	net.Conn
-	mu      sync.Mutex // TLS also writes while it reads
-	records *socket.Buffer
-}
-
-func (g *gatherConn) begin(pool *socket.Pool, size int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	// TLS adds 22 bytes to each record of up to 16 KiB.
-	g.records = pool.Get(min(size+size/512+256, socket.MaxBuffer))
-	g.records.Bytes = g.records.Bytes[:0]
-}
-
-func (g *gatherConn) Write(record []byte) (int, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.records == nil {
-		return g.Conn.Write(record)
-	}
-	if len(record) > cap(g.records.Bytes)-len(g.records.Bytes) {
-		if _, err := g.Conn.Write(g.records.Bytes); err != nil {
-			return 0, err
-		}
-		g.records.Bytes = g.records.Bytes[:0]
-		return g.Conn.Write(record)
-	}
-	g.records.Bytes = append(g.records.Bytes, record...)
-	return len(record), nil
-}
-
-func (g *gatherConn) flush(pool *socket.Pool) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	_, err := g.Conn.Write(g.records.Bytes)
-	pool.Put(g.records)
-	g.records = nil
-	return err
+		return err
+	})
 }
 
 // readFull is io.ReadFull, calling progress as bytes arrive.

@@ -7,11 +7,13 @@ const (
 	initialFlight = 256 << 10
 	maxFlight     = 16 << 20
 
-	// flightSlack covers scheduling delays at both ends, which matter on short paths.
-	flightSlack = 10 * time.Millisecond
-	rateSpan    = 250 * time.Millisecond
-	delaySpan   = 2500 * time.Millisecond
-	maxProbes   = 256 // outstanding; the oldest is forgotten
+	// Slack is added to the path's delay for its jitter, and for scheduling at both ends.
+	minSlack  = time.Millisecond
+	maxSlack  = 20 * time.Millisecond
+	minSample = 10 * time.Millisecond
+	rateSpan  = 250 * time.Millisecond
+	delaySpan = 2500 * time.Millisecond
+	maxProbes = 256 // outstanding; the oldest is forgotten
 )
 
 // flight decides how many bytes may be unacknowledged on one carrier: twice what
@@ -26,20 +28,29 @@ type flight struct {
 
 	rates     [2]float64 // the highest, in bytes a second: this span's and the last's
 	rateSince time.Time
+	sampled   progress
 
 	delays     [2]time.Duration // the lowest likewise; 0 is unknown
 	delaySince time.Time
+	// jitter is the usual excess over that delay when nothing of ours is queued. On a
+	// radio link it can be most of the round trip.
+	jitter time.Duration
 	// Until dipUntil the window is cut, so that the queue empties and the path's
 	// own delay shows.
 	dipUntil time.Time
 }
 
+type progress struct {
+	offset uint64
+	at     time.Time
+}
+
 type probe struct {
 	sequence uint64
 	sent     time.Time
-	acked    uint64 // when it was sent
-	ackedAt  time.Time
-	full     bool // the window was what held data back, so the rate is the path's
+	acked    progress // when it was sent
+	light    bool     // too little was in flight to have queued
+	full     bool     // the window was what held data back, so the rate is the path's
 }
 
 func (f *flight) limit() int {
@@ -49,6 +60,15 @@ func (f *flight) limit() int {
 	return f.window
 }
 
+// frame is the size at which writes are cut: small enough that on a slow path none
+// takes long, and on a fast one as large as pays.
+func (f *flight) frame() int {
+	const quick = 2 * time.Millisecond
+	return max(f.limit()/8, min(int(f.rate()*quick.Seconds()), f.limit()/3))
+}
+
+func (f *flight) rate() float64 { return max(f.rates[0], f.rates[1]) }
+
 func (f *flight) delay() time.Duration {
 	if f.delays[1] == 0 {
 		return f.delays[0]
@@ -56,11 +76,23 @@ func (f *flight) delay() time.Duration {
 	return min(f.delays[0], f.delays[1])
 }
 
+// span is how long a window's worth of data should take.
+func (f *flight) span() time.Duration { return 2*f.delay() + min(minSlack+f.jitter*3/2, maxSlack) }
+
+// resume notes that data flows again, so that the pause counts in no rate.
+func (f *flight) resume(now time.Time, acked uint64) {
+	if now.Sub(f.ackedAt) >= minSample {
+		f.sampled = progress{acked, now}
+	}
+	f.ackedAt = now
+}
+
 func (f *flight) probed(now time.Time, acked uint64, inFlight int) (sequence uint64) {
 	if f.next++; len(f.probes) == maxProbes {
 		f.probes = f.probes[1:]
 	}
-	f.probes = append(f.probes, probe{f.next, now, acked, f.ackedAt, f.dipUntil.IsZero() && inFlight >= f.window/2})
+	light, full := inFlight <= max(f.window/3, minFlight)*5/4, f.dipUntil.IsZero() && inFlight >= f.window/2
+	f.probes = append(f.probes, probe{f.next, now, progress{acked, f.ackedAt}, light, full})
 	return f.next
 }
 
@@ -73,15 +105,24 @@ func (f *flight) answered(now time.Time, sequence, acked uint64) {
 		return
 	}
 	trip := max(now.Sub(p.sent), time.Microsecond)
-	f.observeDelay(now, trip, p.full)
-
-	// A sample from an idle link says only that the path is at least that fast.
-	if p.full && now.Sub(f.rateSince) > max(rateSpan, 4*trip) {
-		f.rates, f.rateSince = [2]float64{0, f.rates[0]}, now
+	if f.observeDelay(now, trip, p.full); p.light {
+		f.jitter += (min(trip-f.delay(), maxSlack) - f.jitter) / 8
 	}
-	f.rates[0] = max(f.rates[0], float64(acked-p.acked)/max(now.Sub(p.ackedAt), trip).Seconds())
-	target := max(f.rates[0], f.rates[1]) * (2*f.delay() + flightSlack).Seconds()
-	if window := int(min(max(target, minFlight), maxFlight)); p.full || window > f.window {
+
+	// Over a very short time, a rate is that of a burst out of some buffer.
+	from := p.acked
+	if now.Sub(from.at) < minSample {
+		from = f.sampled
+	}
+	if now.Sub(from.at) >= minSample {
+		// A sample from an idle link says only that the path is at least that fast.
+		if p.full && now.Sub(f.rateSince) > max(rateSpan, 4*trip) {
+			f.rates, f.rateSince = [2]float64{0, f.rates[0]}, now
+		}
+		f.rates[0], f.sampled = max(f.rates[0], float64(acked-from.offset)/now.Sub(from.at).Seconds()), progress{acked, now}
+	}
+	target := f.rate() * f.span().Seconds()
+	if window := int(min(max(target, minFlight), maxFlight)); p.full && f.rate() > 0 || window > f.window {
 		f.window = window
 	}
 }

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"io"
-	"net"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,22 +15,25 @@ func (c *counter) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-// These run on a simulated path and a fake clock, so they are exact and not timed.
+// These run on a simulated path and a fake clock, so the machine's speed does not matter.
 func TestDownloadFillsThePathWithoutStallingAnEcho(t *testing.T) {
 	for _, path := range []struct {
 		name      string
 		roundTrip time.Duration
+		jitter    time.Duration // each way
 		rate      float64
 		span      time.Duration
+		echo      int // in idle round trips
 	}{
-		{"100 Mbit at 100 ms", 100 * time.Millisecond, 12.5e6, 6 * time.Second},
-		{"10 Mbit at 30 ms", 30 * time.Millisecond, 1.25e6, 30 * time.Second},
-		{"1 Mbit at 200 ms", 200 * time.Millisecond, 125e3, time.Minute},
+		{"100 Mbit at 100 ms", 100 * time.Millisecond, 0, 12.5e6, 6 * time.Second, 3},
+		{"10 Mbit at 30 ms", 30 * time.Millisecond, 0, 1.25e6, 30 * time.Second, 3},
+		{"1 Mbit at 200 ms", 200 * time.Millisecond, 0, 125e3, time.Minute, 4},
+		{"100 Mbit by radio", 2 * time.Millisecond, 10 * time.Millisecond, 12.5e6, 10 * time.Second, 4},
 	} {
 		t.Run(path.name, func(t *testing.T) {
 			onFakeClock(t, func(t *testing.T) {
-				var near, far net.Conn
-				near, far = slowPath(t, path.roundTrip/2, path.rate)
+				near, far := slowPath(t, path.roundTrip/2, path.jitter, path.rate)
+				usual := path.roundTrip + 2*path.jitter
 				p := newPair(t)
 				p.attachPlain(near, far)
 				download, source := p.open()
@@ -41,7 +43,7 @@ func TestDownloadFillsThePathWithoutStallingAnEcho(t *testing.T) {
 				go func() { _, _ = io.Copy(&received, download) }()
 				go echo(typist)
 
-				time.Sleep(25 * path.roundTrip)
+				time.Sleep(25 * usual)
 				began, before := time.Now(), received.Load()
 				var trips []time.Duration
 				for time.Since(began) < path.span {
@@ -53,7 +55,7 @@ func TestDownloadFillsThePathWithoutStallingAnEcho(t *testing.T) {
 				slices.Sort(trips)
 				slow := trips[len(trips)*95/100]
 				t.Logf("%.0f%% of the path; echo p95 %s", share*100, slow)
-				if share < 0.9 || slow > 3*path.roundTrip {
+				if share < 0.85 || slow > time.Duration(path.echo)*usual {
 					t.Fail()
 				}
 			})

@@ -107,6 +107,17 @@ func (l *Link) Attach(ctx context.Context, c *Carrier) error {
 	})
 }
 
+// Attached waits for any Attach in progress, and reports whether there is a carrier.
+// The listener drops the old one a moment before its answer arrives on the new.
+func (l *Link) Attached(ctx context.Context) bool {
+	select {
+	case l.attaching <- struct{}{}:
+		<-l.attaching
+	case <-ctx.Done():
+	}
+	return l.Status().Route != RouteNone
+}
+
 // Answer moves the listener's end of the link to c, on which hello was read. It
 // takes over c.
 func (l *Link) Answer(c *Carrier, hello Hello) error {

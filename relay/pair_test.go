@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"io"
+	"math/rand/v2"
 	"net"
 	"runtime"
 	"sync"
@@ -115,7 +116,7 @@ func tcpPair(t fataler) (near, far *net.TCPConn) {
 
 // slowPath is a connection with a delay and a rate in each direction, and a queue
 // without bound before it, as on a line with bloated buffers.
-func slowPath(t fataler, oneWay time.Duration, bytesPerSecond float64) (near, far net.Conn) {
+func slowPath(t fataler, oneWay, jitter time.Duration, bytesPerSecond float64) (near, far net.Conn) {
 	near, nearInner := net.Pipe()
 	far, farInner := net.Pipe()
 	var workers sync.WaitGroup
@@ -127,8 +128,9 @@ func slowPath(t fataler, oneWay time.Duration, bytesPerSecond float64) (near, fa
 		queue := make(chan packet, 1<<16)
 		workers.Go(func() {
 			defer close(queue)
+			random := rand.New(rand.NewPCG(1, 2))
 			for free := time.Now(); ; {
-				data := make([]byte, 16<<10)
+				data := make([]byte, min(16<<10, max(1500, int(bytesPerSecond/1000))))
 				n, err := ends[0].Read(data)
 				if err != nil {
 					return
@@ -137,7 +139,7 @@ func slowPath(t fataler, oneWay time.Duration, bytesPerSecond float64) (near, fa
 					free = now
 				}
 				free = free.Add(time.Duration(float64(n) / bytesPerSecond * float64(time.Second)))
-				queue <- packet{data[:n], free.Add(oneWay)}
+				queue <- packet{data[:n], free.Add(oneWay + time.Duration(random.Float64()*float64(jitter)))}
 			}
 		})
 		workers.Go(func() {

@@ -121,7 +121,7 @@ func (p *pipe) attach(c *Carrier, generation, peerHas uint64, offsets func(recei
 	}
 	a := &attachment{
 		Carrier: c, wake: make(chan struct{}, 1), gone: make(chan struct{}), stopped: make(chan struct{}),
-		flight: flight{window: initialFlight}, readOffset: peerFrom, handed: p.acked, probedAt: p.acked, probeDue: true,
+		flight: flight{window: initialFlight, sampled: progress{p.acked, time.Now()}}, readOffset: peerFrom, handed: p.acked, probedAt: p.acked, probeDue: true,
 	}
 	before := p.lastWriter
 	p.attached, p.lastWriter = a, a.stopped
@@ -183,18 +183,19 @@ func (p *pipe) send(t frameType, head, body []byte) {
 	}
 }
 
-// window returns how many bytes may be unacknowledged, and the path's round trip.
-func (p *pipe) window() (size int, delay time.Duration) {
+// pace returns the size at which to cut writes, and how long a window should take.
+func (p *pipe) pace() (frame int, span time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.windowLocked()
+	f := p.flightLocked()
+	return f.frame(), f.span()
 }
 
-func (p *pipe) windowLocked() (size int, delay time.Duration) {
+func (p *pipe) flightLocked() *flight {
 	if p.attached == nil {
-		return initialFlight, 0
+		return &flight{window: initialFlight}
 	}
-	return p.attached.flight.limit(), p.attached.flight.delay()
+	return &p.attached.flight
 }
 
 // full returns nil if fewer than that many windows are unacknowledged, and
@@ -202,8 +203,7 @@ func (p *pipe) windowLocked() (size int, delay time.Duration) {
 func (p *pipe) full(windows int) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	size, _ := p.windowLocked()
-	return p.awaitBacklogLocked(uint64(windows * size))
+	return p.awaitBacklogLocked(uint64(windows * p.flightLocked().limit()))
 }
 
 func (p *pipe) awaitBacklogLocked(below uint64) <-chan struct{} {

@@ -16,7 +16,7 @@ func (p *pipe) write(a *attachment, before <-chan struct{}, greeting []byte) {
 	if before != nil {
 		<-before // it may still be reading segments, which this writer would release
 	}
-	if greeting != nil && a.write(p.pool, greeting) != nil {
+	if greeting != nil && a.write(p.pool, nil, greeting) != nil {
 		return
 	}
 	var control []byte
@@ -59,7 +59,7 @@ func (p *pipe) write(a *attachment, before <-chan struct{}, greeting []byte) {
 func (p *pipe) nextBatchLocked(a *attachment, control []byte) (data, _ []byte) {
 	if a.handed < p.sent.end {
 		if a.handed <= p.acked {
-			a.flight.ackedAt = time.Now()
+			a.flight.resume(time.Now(), p.acked)
 		}
 		data = p.sent.from(a.handed)
 		a.handed += uint64(len(data))
@@ -83,7 +83,7 @@ func (p *pipe) nextBatchLocked(a *attachment, control []byte) (data, _ []byte) {
 // connection with the reason still unread.
 func (p *pipe) sayGoodbye(a *attachment, cause error) {
 	reason := encodeReason(cause)
-	if a.write(p.pool, append(appendFrameHeader(nil, frameClose, len(reason)), reason...)) == nil {
+	if a.write(p.pool, nil, append(appendFrameHeader(nil, frameClose, len(reason)), reason...)) == nil {
 		<-a.gone
 	}
 }

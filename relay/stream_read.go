@@ -10,9 +10,6 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// creditSlack is to a stream's window what flightSlack is to the link's.
-const creditSlack = 4 * time.Millisecond
-
 // inflow is the reader's side of a stream's credit. The window is always the sum
 // of allowed, buffered and owed.
 type inflow struct {
@@ -35,7 +32,7 @@ func (f *inflow) arrive(n int) error {
 }
 
 // consumed credits the writer for bytes that have been read. The window doubles
-// while a whole one would be read within two round trips.
+// while a whole one would be read within about two round trips.
 func (s *Stream) consumed(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -44,9 +41,9 @@ func (s *Stream) consumed(n int) {
 	if f.owed < f.window/4 || s.finSeen || s.closed || !s.admitted {
 		return
 	}
-	_, delay := s.link.pipe.window()
+	_, span := s.link.pipe.pace()
 	now, extra := time.Now(), 0
-	quick := now.Sub(f.credited).Seconds()*float64(f.window) < (2*delay+creditSlack).Seconds()*float64(f.owed)
+	quick := now.Sub(f.credited).Seconds()*float64(f.window) < span.Seconds()*float64(f.owed)
 	// If data is piling up here, the reader is the limit and not the window.
 	if (quick || f.credited.IsZero()) && f.buffered <= f.window/2 {
 		extra = s.link.budget.draw(min(f.window, maxCredit-f.window), f.total)

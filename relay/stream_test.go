@@ -178,7 +178,7 @@ func TestStreamLimit(t *testing.T) {
 func TestDrainServesStreamsThatWereOnTheirWay(t *testing.T) {
 	onFakeClock(t, func(t *testing.T) {
 		p := newPair(t)
-		p.attachPlain(slowPath(t, 50*time.Millisecond, 1e9))
+		p.attachPlain(slowPath(t, 50*time.Millisecond, 0, 1e9))
 		p.listener.Drain()
 		early, err := p.consumer.Open(t.Context(), wire.StreamHeader{})
 		if err != nil {

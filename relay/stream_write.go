@@ -77,8 +77,7 @@ func (s *Stream) wait(deadline time.Time, room <-chan struct{}, turn chan<- stru
 	return false
 }
 
-// allowance waits for credit, and returns the largest frame worth sending. Frames
-// shrink with the link's window, so that on a slow path none takes long.
+// allowance waits for credit, and returns the largest frame worth sending.
 func (s *Stream) allowance() (int, error) {
 	for {
 		credit, deadline, err := s.writable()
@@ -86,8 +85,8 @@ func (s *Stream) allowance() (int, error) {
 			return 0, err
 		}
 		if credit > 0 {
-			window, _ := s.link.pipe.window()
-			return min(credit, window/8, maxWrite), nil
+			frame, _ := s.link.pipe.pace()
+			return min(credit, frame, maxWrite), nil
 		}
 		s.wait(deadline, nil, nil)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -21,10 +22,17 @@ const (
 	exitRefused = 3
 )
 
+// heapFloor is counted by the collector but never touched, so it takes no memory.
+// With a heap of only a few megabytes, a busy process would collect all the time.
+const heapFloor = 16 << 20
+
 func main() {
+	floor := make([]byte, heapFloor)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the drain, and the process
-	os.Exit(run(ctx, &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}, os.Args[1:]))
+	status := run(ctx, &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}, os.Args[1:])
+	runtime.KeepAlive(floor)
+	os.Exit(status)
 }
 
 func run(ctx context.Context, a *app, args []string) int {

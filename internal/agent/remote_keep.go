@@ -42,7 +42,7 @@ func (r *Remote) keep(link *remoteLink) {
 			upgrade()
 			attached := time.Now()
 			<-status.Changed
-			lost := link.Status().Route == relay.RouteNone && link.Err() == nil
+			lost := !link.Attached(ctx) && link.Err() == nil
 			if lost && !status.Route.Direct() { // the upgrader is less patient
 				helpers.Go(func() { r.end.Exchange.Doubt(doubtPatience) })
 			}

@@ -119,7 +119,7 @@ func (n *Node) Secure(ctx context.Context, address string) (net.Conn, error) {
 	if err != nil || n.connection.Plaintext {
 		return conn, err
 	}
-	secure := tls.Client(socket.Fast(conn), n.trust.config(wire.HostOnly(address)))
+	secure := tls.Client(&socket.Gatherer{Conn: socket.Fast(conn)}, n.trust.config(wire.HostOnly(address)))
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
 		return nil, fault.New(fault.Unavailable, "TLS with %s failed: %w", address, err)

@@ -104,7 +104,7 @@ func (p *Port) greet(ctx context.Context, conn net.Conn) (serve func(), err erro
 		_, err := io.ReadFull(conn, ticket[:])
 		return func() { p.Ticket(conn, ticket) }, err
 	case first[0] == handshakeRecord:
-		return p.greetSecure(ctx, tls.Server(replayed, p.TLS))
+		return p.greetSecure(ctx, tls.Server(&socket.Gatherer{Conn: replayed}, p.TLS))
 	case !p.allowsPlaintext(conn.RemoteAddr()):
 		return nil, refusePlaintext(conn, isAMQP)
 	case isAMQP:

@@ -94,8 +94,10 @@ func (f *fastConn) tryWrite(fd uintptr) bool {
 	defer f.sending.Unlock()
 	d := &f.out
 	if f.written += len(d.bytes); f.written > maxUnsent/4 && !f.limited {
+		f.limited = true
 		// It fails on a Unix socket, whose buffer is small anyway.
-		_, f.limited = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent), true
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent)
+		unpaceLoopback(f.Conn, fd)
 	}
 	for d.errno = 0; d.n < len(d.bytes) && d.errno == 0; {
 		var n int
@@ -106,6 +108,14 @@ func (f *fastConn) tryWrite(fd uintptr) bool {
 		f.reset = d.errno
 	}
 	return d.errno != syscall.EAGAIN
+}
+
+// unpaceLoopback turns off pacing towards a program on this machine. There is no
+// path to spare, and where BBR is the default its timers cost more than the copying.
+func unpaceLoopback(c net.Conn, fd uintptr) {
+	if peer, ok := c.RemoteAddr().(*net.TCPAddr); ok && peer.IP.IsLoopback() {
+		_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // which every user may choose
+	}
 }
 
 func (f *fastConn) failure(op string, errno syscall.Errno) error {
@@ -140,7 +150,7 @@ func (f *fastConn) Read(b []byte) (int, error) {
 	return f.readLocked()
 }
 
-func (f *fastConn) readLazily(pool *Pool, size int) (*Buffer, error) {
+func (f *fastConn) ReadLazily(pool *Pool, size int) (*Buffer, error) {
 	f.in.mu.Lock()
 	defer f.in.mu.Unlock()
 	f.in.pool, f.in.size = pool, size

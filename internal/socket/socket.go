@@ -38,15 +38,16 @@ func Reset(c io.Closer, cause error) {
 	}
 }
 
-type lazyReader interface {
-	readLazily(pool *Pool, size int) (*Buffer, error)
+// LazyReader is ReadPooled for a source that can wait without a buffer.
+type LazyReader interface {
+	ReadLazily(pool *Pool, size int) (*Buffer, error)
 }
 
 // ReadPooled reads up to size bytes into a borrowed buffer, which is nil if there
-// were none. From a Fast connection it borrows nothing while it waits.
+// were none. From a LazyReader it borrows nothing while it waits.
 func ReadPooled(r io.Reader, pool *Pool, size int) (*Buffer, error) {
-	if lazy, ok := r.(lazyReader); ok {
-		return lazy.readLazily(pool, size)
+	if lazy, ok := r.(LazyReader); ok {
+		return lazy.ReadLazily(pool, size)
 	}
 	buffer := pool.Get(size)
 	n, err := r.Read(buffer.Bytes)

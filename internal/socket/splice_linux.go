@@ -91,6 +91,7 @@ func (s *Splicer) Copy(dst, src net.Conn, count func(int)) {
 		copyPooled(&s.pool, dst, src, count)
 		return
 	}
+	_ = out.Control(func(fd uintptr) { unpaceLoopback(dst, fd) })
 	var pipe kernelPipe
 	var held int
 	fill := func(fd uintptr) (done bool) {

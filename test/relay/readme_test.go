@@ -54,12 +54,13 @@ func TestReadmeWithRealSSHAndPsqlAndCurl(t *testing.T) {
 	reader := testbed.NewClient(t).With("PATH="+bin+":"+os.Getenv("PATH"), "PGUSER="+database.User.Username(), "PGPASSWORD="+password, "PGDATABASE="+database.Path[1:])
 	reader.With("HALFWAY_LISTEN="+testbed.FreeAddress(t), "HALFWAY_ADMIN=127.0.0.1:0").Serve("serve")
 
-	var printed string
+	var output strings.Builder
 	for _, heading := range []string{"A first tunnel", "A first queue"} {
 		for _, line := range testbed.DocCommands(t, "README.md", heading) {
-			printed += reader.Shell(ports.Replace(line))
+			output.WriteString(reader.Shell(ports.Replace(line)))
 		}
 	}
+	printed := output.String()
 	for _, want := range []string{" 42\n", "Linux\n", "the wiki\n", "office/ssh ", "two espressos"} {
 		if !strings.Contains(printed, want) {
 			t.Errorf("the commands did not print %q:\n%s", want, printed)

@@ -201,8 +201,8 @@ func TestEachRedialResolvesAgain(t *testing.T) {
 			_, _ = dns.WriteTo(answer, from)
 		}
 	}()
-	defer func(system *net.Resolver) { net.DefaultResolver = system }(net.DefaultResolver)                              //nolint:reassign // restoring it
-	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { //nolint:reassign // the agents use it
+	defer func(system *net.Resolver) { net.DefaultResolver = system }(net.DefaultResolver)
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 		return net.DialUDP("udp", nil, dns.LocalAddr().(*net.UDPAddr))
 	}}
 	t.Setenv("NO_PROXY", "*")
