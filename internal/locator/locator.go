@@ -85,9 +85,19 @@ func (l Locator) network() string {
 	return l.Scheme
 }
 
+// keepAlive is off on loopback, where no peer vanishes unnoticed: it costs four
+// system calls for each connection.
+func (l Locator) keepAlive() time.Duration {
+	host, _, _ := net.SplitHostPort(l.Address)
+	if host == "localhost" || net.ParseIP(host).IsLoopback() {
+		return -1
+	}
+	return 0
+}
+
 // Dial connects to the address, without any TLS.
 func (l Locator) Dial(ctx context.Context) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: DialTimeout}
+	dialer := net.Dialer{Timeout: DialTimeout, KeepAlive: l.keepAlive()}
 	// UDP cannot tell which of a name's addresses is served, and IPv4 is the likelier.
 	if l.Scheme == UDP {
 		if conn, err := dialer.DialContext(ctx, "udp4", l.Address); err == nil {
@@ -118,7 +128,7 @@ func (l Locator) Listen(ctx context.Context) (net.Listener, error) {
 			}
 		}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, l.network(), l.Address)
+	listener, err := (&net.ListenConfig{KeepAlive: l.keepAlive()}).Listen(ctx, l.network(), l.Address)
 	if err == nil && l.Scheme == Unix && !strings.HasPrefix(l.Address, "@") {
 		if err = os.Chmod(l.Address, 0o600); err != nil {
 			_ = listener.Close()
