@@ -61,7 +61,6 @@ func TestEverySectionAndTypeComesBack(t *testing.T) {
 		got := must(receiver.Receive(r.ctx, nil))(r)
 		r.check(receiver.AcceptMessage(r.ctx, got))
 		got.DeliveryTag, got.Properties.AbsoluteExpiryTime = nil, nil
-		delete(got.DeliveryAnnotations, "x-opt-lock-token")
 		maps.DeleteFunc(got.Annotations, func(key, _ any) bool { return key.(string)[:5] == "x-opt" })
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(amqp.Message{})); diff != "" {
 			t.Error(diff)

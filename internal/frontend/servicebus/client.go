@@ -24,6 +24,7 @@ type Client struct {
 	// The reader's. The first credential fixes namespace and sets broker.
 	namespace string
 	broker    *broker.Broker
+	generic   bool // it logged in with a password, which Azure's clients do not
 
 	takesTokens atomic.Bool // a link to $cbs is open
 

@@ -19,6 +19,7 @@ func (h handler) Authenticate(mechanism string, response []byte, hostname string
 	if h.noteHost(hostname); mechanism != "PLAIN" {
 		return nil
 	}
+	h.generic = true
 	_, credentials, _ := strings.Cut(string(response), "\x00")
 	keyName, secret, _ := strings.Cut(credentials, "\x00")
 	grant, err := h.server.Keys.VerifyPassword(h.ctx, h.namespace, keyName, secret)

@@ -111,7 +111,7 @@ func (m *operation) replyWith(deliveries []broker.Delivery) {
 			m.entry("lock-token").UUID(d.Token)
 		}
 		head.Data = head.Data[:0]
-		tail := encode(&head, m.source, d)
+		tail := encode(&head, m.source, d, true)
 		m.entry("message").BinaryHeader(len(head.Data) + len(tail))
 		w.Encoded(head.Data, 0)
 		w.Encoded(tail, 0)

@@ -118,7 +118,7 @@ func (r *receiver) deliver(deliveries []broker.Delivery) bool {
 		for ; sent < len(deliveries); sent++ {
 			d := &deliveries[sent]
 			w.Data = w.Data[:0]
-			tail := encode(w, r.source, d)
+			tail := encode(w, r.source, d, !r.client.generic) // the tag has the token too
 			if !r.link.Send(tagOf(d.Token), w.Data, tail) {
 				return
 			}
@@ -131,9 +131,9 @@ func (r *receiver) deliver(deliveries []broker.Delivery) bool {
 }
 
 // encode is convert.Encode for a delivery from a source.
-func encode(w *codec.Writer, source *broker.Source, d *broker.Delivery) (tail []byte) {
+func encode(w *codec.Writer, source *broker.Source, d *broker.Delivery, withToken bool) (tail []byte) {
 	extras := convert.Extras{LockedUntil: d.LockedUntil, Copy: source.Entity().Kind() == broker.Subscription}
-	if d.Token != (broker.Token{}) {
+	if withToken && d.Token != (broker.Token{}) {
 		extras.LockToken = (*[16]byte)(&d.Token)
 	}
 	return convert.Encode(w, &d.Message, &extras)

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -23,7 +24,11 @@ type Extras struct {
 
 // Encode writes m to w, but for a tail of its body, which the caller sends after w's bytes.
 func Encode(w *codec.Writer, m *message.Message, extras *Extras) (tail []byte) {
-	writeHeader(w, m)
+	// Most events have no header or properties, and a client spends time on empty ones.
+	isEvent := extras.Offset != ""
+	if !isEvent || m.Durable || m.FirstAcquirer || m.TTL > 0 || !m.Priority.IsNull() {
+		writeHeader(w, m)
+	}
 	if len(m.DeliveryAnnotations)+len(extras.DeliveryAnnotations) > 0 || extras.LockToken != nil {
 		entries := beginAnnotations(w, amqp.SectionDeliveryAnnotations, m.DeliveryAnnotations)
 		writeEntries(w, extras.DeliveryAnnotations)
@@ -34,7 +39,9 @@ func Encode(w *codec.Writer, m *message.Message, extras *Extras) (tail []byte) {
 		w.End(entries)
 	}
 	writeAnnotations(w, m, extras)
-	writeProperties(w, m)
+	if !isEvent || hasProperties(m) {
+		writeProperties(w, m)
+	}
 	if len(m.Properties) > 0 {
 		w.Descriptor(amqp.SectionApplicationProperties)
 		WriteProperties(w, m.Properties)
@@ -115,6 +122,11 @@ func writeTime(w *codec.Writer, key string, t time.Time) {
 		w.Symbol(key)
 		w.Timestamp(t)
 	}
+}
+
+func hasProperties(m *message.Message) bool {
+	return cmp.Or(m.ID, m.UserID, m.To, m.Subject, m.ReplyTo, m.CorrelationID, m.ContentType, m.ContentEncoding,
+		m.CreatedAt, m.SessionID, m.GroupSequence, m.ReplyToSessionID) != message.Value{}
 }
 
 func writeProperties(w *codec.Writer, m *message.Message) {
