@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"example.com/halfway/internal/heap"
 )
 
 // brokerCaseVariable names the case that a child process runs. Each case has a
@@ -37,6 +39,7 @@ func (Suites) Broker(b *Bench) {
 	var contenders []Contender
 	for _, c := range cases {
 		if folder := os.Getenv(brokerFolderVariable); os.Getenv(brokerCaseVariable) == c.name {
+			go heap.Pace(b.Context()) // as a node does
 			text, err := json.Marshal(c.run(b, filepath.Join(folder, "store")))
 			b.Must(err)
 			b.Must(os.WriteFile(filepath.Join(folder, brokerSampleFile), text, 0o600))

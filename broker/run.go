@@ -14,7 +14,8 @@ type run struct {
 	length int
 }
 
-const chunkLength = 256
+// chunkLength pointers fill 2 KiB, with the allocator's header.
+const chunkLength = 255
 
 func (r *run) Len() int { return r.length }
 

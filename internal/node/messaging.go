@@ -14,6 +14,7 @@ import (
 	"example.com/halfway/internal/frontend/rest"
 	"example.com/halfway/internal/frontend/rest/admin"
 	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/internal/heap"
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/names"
 	"example.com/halfway/registry"
@@ -31,6 +32,7 @@ func (n *Node) wireMessaging(ctx context.Context) error {
 	n.onClose(b.closeAll)
 	b.openAll(ctx)
 	n.spawn(b.maintain)
+	n.spawn(heap.Pace)
 	n.metrics.MustRegister(newEntityMetrics(b, n.config.Watch.MetricsEntities))
 	n.routeMessaging()
 	answer(n, applyPath, n.applyText)
