@@ -38,7 +38,7 @@ func (r *rig) notices(deliveries []Delivery, sequences ...int64) {
 	r.Helper()
 	var got []int64
 	for _, d := range deliveries {
-		r.equal("notice", fmt.Sprint(property(d, message.DeadLetterReason), d.BodyKind, d.Body), "MessageDamaged1 []")
+		r.equal("notice", fmt.Sprint(property(d, message.DeadLetterReason), d.BodyKind, len(d.Body)), "MessageDamaged1 0")
 		got = append(got, d.Sequence)
 	}
 	r.equal("notices", got, sequences)
