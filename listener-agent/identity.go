@@ -18,7 +18,7 @@ func loadIdentity(path string) (identity *relay.Identity, err error) {
 		}
 	}
 	if err == nil {
-		identity, err = relay.ParseIdentity(text)
+		identity, err = relay.ParseIdentity(string(textfile.TidyPEM(text)))
 	}
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "cannot use the identity file %s: %w", path, err)

@@ -10,7 +10,6 @@ import (
 
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/fault"
-	"example.com/halfway/internal/wire"
 )
 
 const portTable directory.Table[Claim] = "port/" // at Port.String
@@ -83,10 +82,9 @@ func (s *Service) claimPort(tx *directory.Tx, endpoint, previous *Endpoint) erro
 		return nil
 	}
 	switch wanted := endpoint.Front.Port; {
-	case ports.First == 0 && wanted == 0 && endpoint.Kind == wire.KindStream:
-		return nil // callers can still come by WebSocket
 	case ports.First == 0:
-		return fault.New(fault.Invalid, "the node has no public ports; have the operator start it with --public-ports A-B")
+		return fault.New(fault.Invalid, "the node has no public ports; have the operator start it with --public-ports A-B, "+
+			"or, for a web server, write the target as http://HOST:PORT to get a URL")
 	case wanted != 0:
 		return take(wanted)
 	case previous != nil && take(previous.Front.Port) == nil:

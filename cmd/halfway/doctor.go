@@ -9,8 +9,8 @@ import (
 	"example.com/halfway/internal/doctor"
 )
 
-func doctorCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{{
+func doctorCommand(a *app) *cobra.Command {
+	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Find out why this machine does not connect, or does not go direct",
 		Long: "Check each step between this machine and its node: settings, DNS, proxy, TCP, TLS, clock, key, UDP, " +
@@ -30,5 +30,5 @@ func doctorCommands(a *app) []*cobra.Command {
 			}
 			return report.Err()
 		},
-	}}
+	}
 }

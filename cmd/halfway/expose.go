@@ -78,9 +78,6 @@ func (f *exposeFlags) start(ctx context.Context, a *app, c credentials.Credentia
 	if e.inspector != nil {
 		e.inspector.Start(a.logger())
 	}
-	if f.public && e.URL() == "" && e.PublicPort() == "" {
-		a.logger().Warn("the node has no --public-ports, so callers without a key can come only by WebSocket", "path", path)
-	}
 	return e, nil
 }
 

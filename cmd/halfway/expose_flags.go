@@ -2,7 +2,6 @@ package main
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"net/netip"
 	"strings"
 	"time"
@@ -99,13 +98,9 @@ func (f *exposeFlags) targetTLS() (*tls.Config, error) {
 	case f.targetCA == "":
 		return nil, nil
 	}
-	text, err := textfile.Read(f.targetCA)
+	roots, err := textfile.ReadRoots(f.targetCA)
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "--target-ca: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM([]byte(text)) {
-		return nil, fault.New(fault.Invalid, "--target-ca: %s holds no certificate in PEM form", f.targetCA)
 	}
 	return &tls.Config{RootCAs: roots}, nil
 }

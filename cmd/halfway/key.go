@@ -13,6 +13,8 @@ import (
 	"example.com/halfway/internal/frontend/native"
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/sas"
+	"example.com/halfway/internal/wire"
 )
 
 const keysPath = "/$api/keys"
@@ -24,6 +26,10 @@ func keyCommand(a *app) *cobra.Command {
 		keyCreateCommand(a), keyListCommand(a), keyShowCommand(a), keyRotateCommand(a), keyRevokeCommand(a))
 }
 
+const onlyLocalNote = "Invites name localhost, so they work only on the node's machine. For others, start the node with --host NAME."
+
+func onlyLocal(host string) bool { return wire.HostOnly(host) == "localhost" }
+
 func (a *app) printIssued(key native.IssuedKey, err error) error {
 	if err != nil {
 		return err
@@ -32,6 +38,9 @@ func (a *app) printIssued(key native.IssuedKey, err error) error {
 		fmt.Fprintf(w, "Key %s may %s on /%s in namespace %s. Expires: %s.\n\n",
 			printable(key.Name), key.Rights, key.Path, printable(key.Namespace), showTime(key.Expires, "never"))
 		fmt.Fprintf(w, "For Halfway:\n\n  halfway login %s\n\nFor Azure's clients:\n\n  %s\n", printable(key.Invite), printable(key.ConnectionString))
+		if connection, err := sas.ParseConnection(key.ConnectionString); err == nil && onlyLocal(connection.Host) {
+			fmt.Fprint(w, "\n", onlyLocalNote, "\n")
+		}
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 	listener "example.com/halfway/listener-agent"
 )
 
-func listenCommands(a *app) []*cobra.Command {
+func listenCommand(a *app) *cobra.Command {
 	var flags listenerFlags
 	var multicast bool
 	command := &cobra.Command{
@@ -32,7 +32,7 @@ func listenCommands(a *app) []*cobra.Command {
 	}
 	flags.add(command.Flags())
 	command.Flags().BoolVar(&multicast, "multicast", false, "join the listeners that each get every message")
-	return []*cobra.Command{command}
+	return command
 }
 
 func listen(ctx context.Context, a *app, flags *listenerFlags, multicast bool, path string) error {

@@ -43,7 +43,7 @@ func run(ctx context.Context, a *app, args []string) int {
 		return 0
 	}
 	if !a.started {
-		err = fault.New(fault.Invalid, "%w\nSee: %s --help", err, command.CommandPath())
+		err = fault.New(fault.Invalid, "%w\n%s", err, usageHint(command))
 	}
 	a.printError(err)
 	switch {
@@ -56,10 +56,20 @@ func run(ctx context.Context, a *app, args []string) int {
 	}
 }
 
+// usageHint follows an error in a command line, since cobra's own only count arguments.
+func usageHint(command *cobra.Command) string {
+	hint := "See: " + command.CommandPath() + " --help"
+	if command.HasSubCommands() {
+		return hint
+	}
+	return "Usage: " + command.UseLine() + "\n" + hint
+}
+
 func rootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "halfway",
 		Short:         "Where services and their consumers meet when neither can accept a connection",
+		Version:       programVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
@@ -69,6 +79,7 @@ func rootCommand(a *app) *cobra.Command {
 			return err
 		},
 	}
+	root.SetVersionTemplate("halfway {{.Version}}\n")
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -85,10 +96,12 @@ func rootCommand(a *app) *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Relay", relayCommands(a)...)
+	group("Relay", exposeCommand(a), connectCommand(a), proxyCommand(a), listenCommand(a), inspectCommand(a), lsCommand(a),
+		agentCommand(a), serviceCommand(a), statusCommand(a), doctorCommand(a))
 	group("Messaging", messagingCommands(a)...)
 	group("Credentials", loginCommand(a), whoamiCommand(a), tokenCommand(a), keyCommand(a))
-	group("Running a node", append([]*cobra.Command{serveCommand(a), healthCommand(a), namespaceCommand(a)}, operatorCommands(a)...)...)
+	group("Running a node", serveCommand(a), healthCommand(a), consoleCommand(a), namespaceCommand(a), nodeCommand(a),
+		backupCommand(a), restoreCommand(a), versionCommand(a))
 	return root
 }
 

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"time"
 )
 
@@ -34,4 +36,38 @@ func (m *meter) clear() {
 	if m.shown {
 		fmt.Fprint(m.app.stderr, "\r\x1b[K")
 	}
+}
+
+// meteredReader shows progress, and stops when ctx ends.
+type meteredReader struct {
+	ctx          context.Context
+	from         io.Reader
+	meter        *meter
+	verb         string
+	count, total int64 // total is 0 if unknown
+	failure      error // of from
+}
+
+func (r *meteredReader) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := r.from.Read(p)
+	if r.count += int64(n); err != nil && err != io.EOF {
+		r.failure = err
+	}
+	r.meter.show(func() string {
+		if r.total == 0 {
+			return fmt.Sprintf("%s %s so far", r.verb, showSize(r.count))
+		}
+		return fmt.Sprintf("%s %d%% of %s", r.verb, 100*r.count/r.total, showSize(r.total))
+	})
+	return n, err
+}
+
+func showSize(size int64) string {
+	if size < 1e6 {
+		return fmt.Sprintf("%.1f kB", float64(size)/1e3)
+	}
+	return fmt.Sprintf("%.1f MB", float64(size)/1e6)
 }

@@ -83,9 +83,8 @@ func namespaceListCommand(a *app) *cobra.Command {
 			return a.print(list, func(w io.Writer) {
 				fmt.Fprintln(w, "NAME\tCREATED\tSTORAGE\tENTITIES\tSTORE")
 				for _, namespace := range list {
-					budget := namespace.Allowance()
 					fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\n", printable(namespace.Name), showTime(namespace.Created, ""),
-						schema.Size(budget.Storage), budget.Entities, printable(cmp.Or(namespace.Store, "main")))
+						schema.Size(namespace.Budget.Storage), namespace.Budget.Entities, printable(cmp.Or(namespace.Store, "main")))
 				}
 			})
 		},

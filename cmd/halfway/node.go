@@ -12,8 +12,8 @@ import (
 	"example.com/halfway/internal/node"
 )
 
-func nodeCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{parent("node", "List the nodes of a cluster (operator only)", &cobra.Command{
+func nodeCommand(a *app) *cobra.Command {
+	return parent("node", "List the nodes of a cluster (operator only)", &cobra.Command{
 		Use:   "list",
 		Short: "List the running nodes, and the namespaces whose entities each owns",
 		Args:  cobra.NoArgs,
@@ -23,16 +23,16 @@ func nodeCommands(a *app) []*cobra.Command {
 				return err
 			}
 			return a.print(list, func(w io.Writer) {
-				fmt.Fprintln(w, "ID\tHOST\tADDRESS\tSTATE\tSTARTED\tNAMESPACES")
+				fmt.Fprintln(w, "ID\tHOST\tADDRESS\tSTATE\tVERSION\tSTARTED\tNAMESPACES")
 				for _, member := range list {
 					state := "ready"
 					if member.Leaving {
 						state = "leaving"
 					}
-					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", printable(member.ID), printable(member.Host), printable(member.Address),
-						state, showTime(member.Started, ""), printable(strings.Join(member.Namespaces, ",")))
+					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", printable(member.ID), printable(member.Host), printable(member.Address),
+						state, printable(member.Version), showTime(member.Started, ""), printable(strings.Join(member.Namespaces, ",")))
 				}
 			})
 		},
-	})}
+	})
 }

@@ -9,7 +9,7 @@ import (
 	"example.com/halfway/internal/status"
 )
 
-func proxyCommands(a *app) []*cobra.Command {
+func proxyCommand(a *app) *cobra.Command {
 	var flags clientFlags
 	var root string
 	command := &cobra.Command{
@@ -43,5 +43,5 @@ func proxyCommands(a *app) []*cobra.Command {
 	}
 	flags.add(command.Flags())
 	command.Flags().StringVar(&root, "path", "/", "the `path` under which host names are looked up")
-	return []*cobra.Command{command}
+	return command
 }

@@ -12,10 +12,6 @@ import (
 	"example.com/halfway/internal/sidecar"
 )
 
-func sidecarCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{agentCommand(a), statusCommand(a), serviceCommand(a)}
-}
-
 func agentCommand(a *app) *cobra.Command {
 	var config, asService string
 	var check bool

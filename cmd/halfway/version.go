@@ -13,8 +13,8 @@ import (
 // release is set by the linker for a packaged build.
 var release string
 
-func versionCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{{
+func versionCommand(a *app) *cobra.Command {
+	return &cobra.Command{
 		Use:   "version",
 		Short: "Print this program's version",
 		Args:  cobra.NoArgs,
@@ -27,7 +27,7 @@ func versionCommands(a *app) []*cobra.Command {
 			}{programVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, store.FormatVersion}
 			return a.printLine(v, "halfway %s (%s, %s, store format %d)", v.Version, v.Go, v.Platform, v.StoreFormat)
 		},
-	}}
+	}
 }
 
 // programVersion is the release, or else what the go command recorded: a tag or a commit.

@@ -18,32 +18,26 @@ import (
 	"example.com/halfway/internal/store"
 	"example.com/halfway/internal/store/pebblestore"
 	"example.com/halfway/internal/store/storetest"
+	"example.com/halfway/internal/testbed/assert"
 )
-
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
 
 func storeWith(tb testing.TB, entries map[string]string) store.Store {
 	tb.Helper()
 	s, err := pebblestore.NewMemory().Open(tb.Context())
-	must(tb, err)
+	assert.OK(tb, err)
 	tb.Cleanup(func() { s.Close() })
 	var batch store.Batch
 	for key, value := range entries {
 		batch.Put([]byte(key), []byte(value))
 	}
-	must(tb, s.Commit(tb.Context(), &batch))
+	assert.OK(tb, s.Commit(tb.Context(), &batch))
 	return s
 }
 
 func backupOf(tb testing.TB, sources ...Source) []byte {
 	tb.Helper()
 	var file bytes.Buffer
-	must(tb, Write(tb.Context(), &file, sources...))
+	assert.OK(tb, Write(tb.Context(), &file, sources...))
 	return file.Bytes()
 }
 
@@ -70,7 +64,7 @@ func TestARestoredStoreEqualsTheOriginal(t *testing.T) {
 	original, restored := largeStore(t), storeWith(t, nil)
 	file := backupOf(t, Source{Store: original})
 	summary, err := Restore(t.Context(), restored, bytes.NewReader(file), unchanged)
-	must(t, err)
+	assert.OK(t, err)
 	if !sameEntries(t, original, restored) || summary.Records != 2*batchRecords+9 || summary.Bytes != int64(len(file)) {
 		t.Errorf("the stores differ, or the summary is wrong: %+v", summary)
 	}
@@ -81,7 +75,7 @@ func TestSourcesAreMerged(t *testing.T) {
 	further := storeWith(t, map[string]string{"d": "another cluster's", "ma": "2", "mb": "another namespace's"})
 	restored := storeWith(t, nil)
 	_, err := Restore(t.Context(), restored, bytes.NewReader(backupOf(t, Source{Store: first}, Source{further, []byte("ma")})), unchanged)
-	must(t, err)
+	assert.OK(t, err)
 	if !sameEntries(t, restored, storeWith(t, map[string]string{"d": "1", "ma": "2"})) {
 		t.Errorf("restored %q", storetest.Dump(t, restored, "", ""))
 	}
@@ -90,7 +84,7 @@ func TestSourcesAreMerged(t *testing.T) {
 func TestEveryCutAndFlippedBitIsRefused(t *testing.T) {
 	file := smallBackup(t)
 	_, err := Check(iotest.OneByteReader(bytes.NewReader(file)))
-	must(t, err)
+	assert.OK(t, err)
 	spoilt := [][]byte{append(bytes.Clone(file), 0), bytes.ReplaceAll(file, []byte("\r\n"), []byte("\n"))}
 	for i := range file {
 		spoilt = append(spoilt, file[:i])
@@ -138,7 +132,7 @@ func TestALaterRestoreTakesOverFromAnUnfinishedOne(t *testing.T) {
 	target, later := storeWith(t, nil), storeWith(t, map[string]string{"d": "later"})
 	_, err := Restore(t.Context(), target, bytes.NewReader(smallBackup(t)), func(ctx context.Context) error {
 		_, err := Restore(ctx, target, bytes.NewReader(backupOf(t, Source{Store: later})), unchanged)
-		must(t, err)
+		assert.OK(t, err)
 		return nil
 	})
 	if !errors.Is(err, fault.Conflict) || !sameEntries(t, target, later) {
@@ -149,10 +143,10 @@ func TestALaterRestoreTakesOverFromAnUnfinishedOne(t *testing.T) {
 func TestSaveReplacesOnlyABackupAndOnlyWithASoundOne(t *testing.T) {
 	dir, file := t.TempDir(), smallBackup(t)
 	path, notes := filepath.Join(dir, "backup"), filepath.Join(dir, "notes")
-	must(t, os.WriteFile(notes, []byte("notes"), 0o600))
+	assert.OK(t, os.WriteFile(notes, []byte("notes"), 0o600))
 	for range 2 {
 		_, err := Save(path, bytes.NewReader(file))
-		must(t, err)
+		assert.OK(t, err)
 	}
 	_, cutErr := Save(path, bytes.NewReader(file[:50]))
 	_, notesErr := Save(notes, bytes.NewReader(file))

@@ -41,7 +41,7 @@ func (f *Files) load() (changed bool, err error) {
 	if err := errors.Join(chainErr, keyErr); err != nil || texts == f.loaded && f.current.Load() != nil {
 		return false, err
 	}
-	certificate, err := tls.X509KeyPair([]byte(chain), []byte(key))
+	certificate, err := tls.X509KeyPair(textfile.TidyPEM(chain), textfile.TidyPEM(key))
 	if err != nil {
 		return false, err
 	}

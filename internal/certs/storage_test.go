@@ -12,34 +12,28 @@ import (
 
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/store/pebblestore"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // twoNodes share one store.
 func twoNodes(t *testing.T) (a, b *storage) {
 	shared, err := pebblestore.NewMemory().Open(t.Context())
-	must(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() { _ = shared.Close() })
 	open := func() *storage {
 		d, err := directory.Open(t.Context(), shared, true, slog.New(slog.DiscardHandler))
-		must(t, err)
+		assert.OK(t, err)
 		t.Cleanup(d.Close)
 		return newStorage(d)
 	}
 	return open(), open()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestNodesShareFiles(t *testing.T) {
 	a, b := twoNodes(t)
 	ctx := t.Context()
 	for _, key := range []string{"top/one/x", "top/one/y", "top/two", "topmost"} {
-		must(t, a.Store(ctx, key, []byte(key)))
+		assert.OK(t, a.Store(ctx, key, []byte(key)))
 	}
 	if value, err := b.Load(ctx, "top/two"); string(value) != "top/two" {
 		t.Errorf("loaded %q, %v", value, err)
@@ -49,7 +43,7 @@ func TestNodesShareFiles(t *testing.T) {
 	if !slices.Equal(children, []string{"top/one", "top/two"}) || !slices.Equal(all, []string{"top/one", "top/one/x", "top/one/y", "top/two"}) {
 		t.Errorf("listed %v and %v", children, all)
 	}
-	must(t, b.Delete(ctx, "top"))
+	assert.OK(t, b.Delete(ctx, "top"))
 	if _, err := a.Load(ctx, "top/one/x"); !errors.Is(err, fs.ErrNotExist) || a.Exists(ctx, "top") || !a.Exists(ctx, "topmost") {
 		t.Errorf("after the folder was deleted: %v", err)
 	}
@@ -58,7 +52,7 @@ func TestNodesShareFiles(t *testing.T) {
 func TestALockLastsAsLongAsItsNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := twoNodes(t)
-		must(t, a.Lock(t.Context(), "name"))
+		assert.OK(t, a.Lock(t.Context(), "name"))
 		ctx, cancel := context.WithTimeout(t.Context(), 3*staleBeats*beat)
 		defer cancel()
 		if err := b.Lock(ctx, "name"); !errors.Is(err, context.DeadlineExceeded) {
@@ -66,14 +60,14 @@ func TestALockLastsAsLongAsItsNode(t *testing.T) {
 		}
 		a.held["name"].stop() // as if its node had died
 		began := time.Now()
-		must(t, b.Lock(t.Context(), "name"))
+		assert.OK(t, b.Lock(t.Context(), "name"))
 		if took := time.Since(began); took < staleBeats*beat {
 			t.Errorf("the lock was taken over after %s", took)
 		}
-		must(t, a.Unlock(t.Context(), "name"))
+		assert.OK(t, a.Unlock(t.Context(), "name"))
 		if lockTable.Get(a.newest(t.Context()), "name") == nil {
 			t.Error("the former holder freed the new one's lock")
 		}
-		must(t, b.Unlock(t.Context(), "name"))
+		assert.OK(t, b.Unlock(t.Context(), "name"))
 	})
 }

@@ -34,6 +34,7 @@ type Member struct {
 	// Host is what agents dial, and Address what other nodes do.
 	Host    string    `json:"host"`
 	Address string    `json:"address"`
+	Version string    `json:"version"`
 	Started time.Time `json:"started"`
 	Leaving bool      `json:"leaving,omitempty"`
 	Beat    uint64    `json:"beat,omitempty"`

@@ -91,3 +91,14 @@ func TestTrust(t *testing.T) {
 		}
 	}
 }
+
+func TestACAFileMayHaveAnyLineEnds(t *testing.T) {
+	clean := skewedNode(t, 0)
+	for _, lineEnd := range []string{"\r\n", "\r", "\n\t"} {
+		saved := clean
+		saved.CA = strings.ReplaceAll(clean.CA, "\n", lineEnd)
+		if err := callEcho(t, saved); err != nil {
+			t.Errorf("with %q: %v", lineEnd, err)
+		}
+	}
+}

@@ -6,11 +6,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/sas"
+	"example.com/halfway/internal/textfile"
 	"example.com/halfway/internal/wire"
 )
 
@@ -34,12 +34,7 @@ func newTrust(caPEM string, pinned *sas.Fingerprint) (trust, error) {
 	if caPEM == "" {
 		return t, nil
 	}
-	// People indent these, and PEM's markers must start a line.
-	var lines []string
-	for line := range strings.Lines(caPEM) {
-		lines = append(lines, strings.TrimSpace(line))
-	}
-	for block, rest := pem.Decode([]byte(strings.Join(lines, "\n"))); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(textfile.TidyPEM(caPEM)); block != nil; block, rest = pem.Decode(rest) {
 		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
 			if t.roots == nil {
 				t.roots = x509.NewCertPool()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"net"
 	"net/http"
 	"net/mail"
@@ -74,13 +73,11 @@ func (c *certificates) startACME(ctx context.Context, flags TLSConfig) error {
 	}
 	config := certs.ACMEConfig{Email: flags.ACMEEmail, Directory: flags.ACMEDirectory, Store: n.directory, TLS: addressOf(n.listeners[0]), InUse: c.needsACME, Log: n.log}
 	if flags.ACMECAFile != "" {
-		text, err := textfile.Read(flags.ACMECAFile)
+		roots, err := textfile.ReadRoots(flags.ACMECAFile)
 		if err != nil {
 			return fault.New(fault.Invalid, "--acme-ca: %w", err)
 		}
-		if config.Roots = x509.NewCertPool(); !config.Roots.AppendCertsFromPEM([]byte(text)) {
-			return fault.New(fault.Invalid, "--acme-ca: %s holds no PEM certificate", flags.ACMECAFile)
-		}
+		config.Roots = roots
 	}
 	var plain net.Listener
 	if flags.ACMEHTTP != "" {

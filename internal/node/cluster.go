@@ -43,7 +43,7 @@ func (n *Node) wireCluster(ctx context.Context) error {
 		return err
 	}
 	joined, err := cluster.Join(ctx, cluster.Config{
-		Self:      cluster.Member{ID: n.id, Host: n.Host(), Address: address, Started: time.Now().UTC()},
+		Self:      cluster.Member{ID: n.id, Host: n.Host(), Address: address, Version: n.config.Version, Started: time.Now().UTC()},
 		Directory: n.directory, Authority: n.authority, Shared: n.config.StoreURL != "", Log: n.log,
 	})
 	if err != nil {

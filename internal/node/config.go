@@ -35,7 +35,8 @@ type Config struct {
 	TLS    TLSConfig
 	Watch  WatchConfig
 
-	Log *slog.Logger
+	Version string // the program's, as `node list` shows it
+	Log     *slog.Logger
 }
 
 // host is a name that clients dial, with its port.

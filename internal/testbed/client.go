@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // Client runs halfway as one user on one machine.
@@ -21,7 +23,16 @@ type Client struct {
 
 // NewClient returns a user with an empty home and no credentials.
 func NewClient(t T) Client {
-	return Client{T: t, Env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir()}}
+	return Client{T: t, Env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir()}}.Alone()
+}
+
+// Alone returns c with a new folder for its agents' sockets. Its `status` sees only
+// those agents, and the developer's sees none of them.
+func (c Client) Alone() Client {
+	folder, err := os.MkdirTemp("", "halfway-run-") // TempDir is too long for a socket
+	assert.OK(c.T, err)
+	c.T.Cleanup(func() { _ = os.RemoveAll(folder) })
+	return c.With("HALFWAY_RUNTIME_DIR=" + folder)
 }
 
 // With returns c with more environment variables, written NAME=value.
@@ -61,6 +72,15 @@ func (c Client) Command(args ...string) *exec.Cmd {
 type Result struct {
 	Status         int
 	Stdout, Stderr string
+}
+
+// Expect checks the exit status, and that the standard error has each of the parts.
+func (r Result) Expect(t assert.T, status int, parts ...string) {
+	t.Helper()
+	if r.Status != status {
+		t.Errorf("exit status %d, want %d: %s", r.Status, status, r.Stderr)
+	}
+	assert.Contains(t, r.Stderr, parts...)
 }
 
 // Try runs a command to its end.

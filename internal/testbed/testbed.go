@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // Patience is how long anything may take that should be quick. It is generous,
@@ -76,6 +78,14 @@ func Binary(t T) string {
 		return binary
 	}
 	return Build(t, "cmd/halfway")
+}
+
+// TempFile returns the path of a new file that holds text.
+func TempFile(t T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	assert.OK(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
 }
 
 // FreePorts returns the first of count ports in a row that are free for TCP and

@@ -17,17 +17,11 @@ import (
 
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/test/tools/tunnelload/load"
 )
 
 const senders = 4
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // emptyStores returns, by engine, a way to get the flags that name a new store.
 func emptyStores(t *testing.T) map[string]func() []string {
@@ -67,7 +61,7 @@ func sendNumbered(t *testing.T, node *testbed.Node, path string) (acknowledged *
 	}
 	return acknowledged, func() {
 		stopping.Store(true)
-		must(t, group.Wait())
+		assert.OK(t, group.Wait())
 	}
 }
 
@@ -99,7 +93,7 @@ func TestABackupUnderLoadRestoresOnBothEngines(t *testing.T) {
 			operator.Run("subscription", "create", "events", "b")
 
 			backend, err := load.Serve("127.0.0.1:0")
-			must(t, err)
+			assert.OK(t, err)
 			defer backend.Close()
 			agent := testbed.NewClient(t)
 			agent.Run("login", testbed.JSON[testbed.Issued](operator, "key", "create", "site", "--rights", "listen,send", "--path", "/").Invite)
@@ -160,7 +154,7 @@ func TestRefusals(t *testing.T) {
 	good, absent := filepath.Join(dir, "good"), filepath.Join(dir, "absent")
 	sound := operator.Run("backup", "-")
 	write := func(name, content string) string {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		assert.OK(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 		return filepath.Join(dir, name)
 	}
 	write("good", sound)

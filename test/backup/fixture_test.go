@@ -14,6 +14,7 @@ import (
 	"example.com/halfway/internal/store"
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // A fixture is a folder testdata/format-N/ENGINE with these files, and the store as
@@ -42,7 +43,7 @@ func ask(t *testing.T, c testbed.Client, command []string) (output []any) {
 	decoder := json.NewDecoder(bytes.NewBufferString(c.Run(slices.Concat(command, []string{"--json"})...)))
 	for decoder.More() {
 		var value any
-		must(t, decoder.Decode(&value))
+		assert.OK(t, decoder.Decode(&value))
 		output = append(output, value)
 	}
 	return output
@@ -68,7 +69,7 @@ func covers(got, want any) bool {
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	assert.OK(t, err)
 	return content
 }
 
@@ -103,18 +104,18 @@ func fixtureDir(format int, engine string) string {
 
 func unpack(t *testing.T, dir string, flags []string) {
 	if flags[0] == "--store" {
-		must(t, pgtest.Exec(flags[1], string(read(t, filepath.Join(dir, postgresFile)))))
+		assert.OK(t, pgtest.Exec(flags[1], string(read(t, filepath.Join(dir, postgresFile)))))
 		return
 	}
 	archive, err := zip.OpenReader(filepath.Join(dir, pebbleFile))
-	must(t, err)
+	assert.OK(t, err)
 	defer archive.Close()
-	must(t, os.CopyFS(filepath.Join(flags[1], "store"), archive))
+	assert.OK(t, os.CopyFS(filepath.Join(flags[1], "store"), archive))
 }
 
 func checkFixture(t *testing.T, dir string, flags []string) {
 	var want expected
-	must(t, json.Unmarshal(read(t, filepath.Join(dir, expectedFile)), &want))
+	assert.OK(t, json.Unmarshal(read(t, filepath.Join(dir, expectedFile)), &want))
 	node := testbed.StartNode(t, flags...)
 	if string(read(t, node.CAFile)) != want.CA {
 		t.Error("the CA has changed")
@@ -126,7 +127,7 @@ func checkFixture(t *testing.T, dir string, flags []string) {
 	}
 
 	connection, err := sas.ParseConnection(want.ConnectionString)
-	must(t, err)
+	assert.OK(t, err)
 	connection.Host = node.Host
 	holder := node.Operator.With("HALFWAY_CONNECTION_STRING=" + connection.Encode())
 	holder.Run("send", "shop/orders", "new")

@@ -15,6 +15,7 @@ import (
 	"example.com/halfway/internal/store"
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 var rewrite = flag.Bool("rewrite", false, "first write the fixtures of the current format anew")
@@ -74,9 +75,11 @@ func fill(node *testbed.Node) (questions [][]string) {
 func writeFixtures(t *testing.T) {
 	for engine, empty := range emptyStores(t) {
 		dir, flags := fixtureDir(store.FormatVersion, engine), empty()
-		must(t, os.RemoveAll(dir))
-		must(t, os.MkdirAll(dir, 0o755))
-		write := func(name string, content []byte) { must(t, os.WriteFile(filepath.Join(dir, name), content, 0o644)) }
+		assert.OK(t, os.RemoveAll(dir))
+		assert.OK(t, os.MkdirAll(dir, 0o755))
+		write := func(name string, content []byte) {
+			assert.OK(t, os.WriteFile(filepath.Join(dir, name), content, 0o644))
+		}
 
 		node := testbed.StartNode(t, flags...)
 		want := expected{CA: string(read(t, node.CAFile)), ConnectionString: node.Operator.Key("shop", "listen,send", "shop").ConnectionString()}
@@ -84,7 +87,7 @@ func writeFixtures(t *testing.T) {
 			want.Answers = append(want.Answers, answer{question, ask(t, node.Operator, question)})
 		}
 		text, err := json.MarshalIndent(want, "", " ")
-		must(t, err)
+		assert.OK(t, err)
 		write(expectedFile, append(text, '\n'))
 		write(backupFile, []byte(node.Operator.Run("backup", "-")))
 		node.Stop()
@@ -100,14 +103,14 @@ func writeFixtures(t *testing.T) {
 // dumpDatabase returns plain SQL, without what only psql or some servers take.
 func dumpDatabase(t *testing.T, url string) []byte {
 	dump, err := exec.Command(pgtest.Program("pg_dump"), "--inserts", "--no-owner", url).Output()
-	must(t, err)
+	assert.OK(t, err)
 	return regexp.MustCompile(`(?m)^(\\.*|--.*|SET \w+_timeout.*|)\n`).ReplaceAll(dump, nil)
 }
 
 func zipFolder(t *testing.T, dir string) []byte {
 	var archive bytes.Buffer
 	w := zip.NewWriter(&archive)
-	must(t, w.AddFS(os.DirFS(dir)))
-	must(t, w.Close())
+	assert.OK(t, w.AddFS(os.DirFS(dir)))
+	assert.OK(t, w.Close())
 	return archive.Bytes()
 }

@@ -22,14 +22,8 @@ import (
 
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // presented returns the node's certificate for a name, if the roots vouch for it.
 func presented(node *testbed.Node, name string, roots *x509.CertPool) (*x509.Certificate, error) {
@@ -76,7 +70,7 @@ func TestACMEForNamesInUse(t *testing.T) {
 	}
 	// As Azure's Go SDK dials.
 	_, err := presented(node, "relay.example.com:"+strconv.Itoa(port), node.TLS().RootCAs)
-	must(t, err)
+	assert.OK(t, err)
 
 	node.Restart()
 	if again := await(t, node, "relay.example.com", pebble.roots); !again.Equal(first) {
@@ -103,7 +97,7 @@ func TestACMEOutlastsAnOutageOfTheStore(t *testing.T) {
 	port := testbed.FreePorts(t, 3)
 	pebble := startAuthority(t, port+2, port)
 	database, err := url.Parse(pgtest.Start(t).NewDatabase())
-	must(t, err)
+	assert.OK(t, err)
 	postgres, line := database.Host, testbed.StartForwarder(t, "127.0.0.1:0", database.Host)
 	database.Host = line.Address
 	node := startNode(t, port, append(pebble.flags, "--store", database.String())...)
@@ -135,18 +129,18 @@ func TestAFailedChallengeLeavesTheOwnCertificate(t *testing.T) {
 	node := startNode(t, port, startAuthority(t, port+2, port+2).flags...)
 	node.AwaitLog("must lead to this node on port 443")
 	_, err := presented(node, "relay.example.com", node.TLS().RootCAs)
-	must(t, err)
+	assert.OK(t, err)
 }
 
 // selfSigned returns PEM texts for localhost, and roots that vouch for them.
 func selfSigned(t *testing.T) (chain, key string, roots *x509.CertPool) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	assert.OK(t, err)
 	template := &x509.Certificate{DNSNames: []string{"localhost"}, NotAfter: time.Now().Add(time.Hour)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
-	must(t, err)
+	assert.OK(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
+	assert.OK(t, err)
 	chain, roots = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(chain))
 	return chain, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})), roots
@@ -155,15 +149,15 @@ func selfSigned(t *testing.T) (chain, key string, roots *x509.CertPool) {
 func TestFilesReloadAndInvitesKeepWorking(t *testing.T) {
 	t.Parallel()
 	chainFile, keyFile := filepath.Join(t.TempDir(), "chain.pem"), filepath.Join(t.TempDir(), "key.pem")
-	write := func(file, text string) { must(t, os.WriteFile(file, []byte(text), 0o600)) }
+	write := func(file, text string) { assert.OK(t, os.WriteFile(file, []byte(text), 0o600)) }
 	chain, key, roots := selfSigned(t)
 	write(chainFile, chain)
 	write(keyFile, key)
 	node := startNode(t, testbed.FreePorts(t, 2), "--tls-cert", chainFile, "--tls-key", keyFile)
 	_, err := presented(node, "localhost", roots)
-	must(t, err)
+	assert.OK(t, err)
 	_, err = presented(node, "relay.example.com", node.TLS().RootCAs)
-	must(t, err)
+	assert.OK(t, err)
 
 	invited := testbed.NewClient(t)
 	invited.Run("login", testbed.JSON[testbed.Issued](node.Operator, "key", "create", "guest", "--rights", "send", "--path", "/").Invite)
@@ -174,7 +168,7 @@ func TestFilesReloadAndInvitesKeepWorking(t *testing.T) {
 	write(chainFile, "\uFEFF"+strings.ReplaceAll(chain, "\n", "\r\n"))
 	node.AwaitLog("keeping the old one")
 	_, err = presented(node, "localhost", roots)
-	must(t, err)
+	assert.OK(t, err)
 	write(keyFile, key)
 	await(t, node, "localhost", newRoots)
 }
@@ -187,7 +181,7 @@ func TestTheOwnCACoversDomains(t *testing.T) {
 	}
 	node.Operator.Serve("expose", "app", "http://"+testbed.FreeAddress(t), "--public", "--domain", "app.example.org")
 	_, err := presented(node, "app.example.org", node.TLS().RootCAs)
-	must(t, err)
+	assert.OK(t, err)
 }
 
 func TestWrongFlags(t *testing.T) {

@@ -18,6 +18,8 @@ import (
 	"github.com/letsencrypt/pebble/v2/va"
 	"github.com/letsencrypt/pebble/v2/wfe"
 	"github.com/miekg/dns"
+
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestMain(m *testing.M) {
@@ -48,7 +50,7 @@ func startAuthority(t *testing.T, httpPort, tlsPort int) *authority {
 func startAuthorityOf(t *testing.T, httpPort, tlsPort int, profile ca.Profile) *authority {
 	a := &authority{roots: x509.NewCertPool()}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	assert.OK(t, err)
 	resolver := &dns.Server{Listener: listener, Handler: a}
 	go func() { _ = resolver.ActivateAndServe() }()
 	t.Cleanup(func() { _ = listener.Close() })
@@ -60,7 +62,7 @@ func startAuthorityOf(t *testing.T, httpPort, tlsPort int, profile ca.Profile) *
 	t.Cleanup(server.Close)
 	a.roots.AddCert(issuer.GetRootCert(0).Cert)
 	trust := filepath.Join(t.TempDir(), "pebble.pem")
-	must(t, os.WriteFile(trust, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	assert.OK(t, os.WriteFile(trust, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 	a.flags = []string{"--acme", "admin@example.com", "--acme-directory", server.URL + wfe.DirectoryPath, "--acme-ca", trust}
 	return a
 }

@@ -3,11 +3,8 @@
 package console_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -15,32 +12,17 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"example.com/halfway/internal/testbed"
+	chromium "example.com/halfway/test/tools/browser"
 )
 
-// browser is Chromium with one tab.
+// browser works the console as a user would.
 type browser struct {
 	*testing.T
-	ctx context.Context
+	tab chromium.Browser
 }
 
-func startBrowser(t *testing.T, more ...chromedp.ExecAllocatorOption) *browser {
-	path, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Fatalf("%v; run: make test", err)
-	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 800),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WSURLReadTimeout(testbed.Patience),
-		// Nothing but loopback can be reached.
-		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
-	t.Cleanup(stop)
-	ctx, cancel := chromedp.NewContext(allocator)
-	t.Cleanup(cancel)
-	if err := chromedp.Do(ctx); err != nil {
-		t.Fatal(err)
-	}
-	return &browser{t, ctx}
+func startBrowser(t *testing.T) *browser {
+	return &browser{t, chromium.Start(t, chromedp.WindowSize(1280, 800))}
 }
 
 // signedIn returns a browser that has followed a user's link.
@@ -58,13 +40,7 @@ func (b *browser) follow(user testbed.Client, flags ...string) {
 
 func run[T any](b *browser, action chromedp.Action[T]) T {
 	b.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, testbed.Patience)
-	defer cancel()
-	result, err := chromedp.Run(ctx, action)
-	if err != nil {
-		b.Fatal(err)
-	}
-	return result
+	return chromium.Run(b.tab, action)
 }
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {

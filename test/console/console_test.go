@@ -14,6 +14,7 @@ import (
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func call(node *testbed.Node, user testbed.Client, method, path, body string, header ...string) testbed.Answer {
@@ -166,6 +167,11 @@ func TestKeysNamespacesAndListeners(t *testing.T) {
 	b.submit("Create namespace", "Create namespace", "name", "acme")
 	tenant := b.eval(`document.querySelector("[name=connectionString]").value`)
 	b.press("Done")
+	b.see("td", "10 GiB")
+	b.submit("Edit acme", "Save", "storage", "0.5", "entities", "77")
+	b.see("td", "512 MiB")
+	b.submit("Edit acme", "Save", "storage", "")
+	assert.Contains(t, strings.Join(strings.Fields(node.Operator.Run("namespace", "list")), " "), "unlimited 77 ")
 	b.press("Open acme")
 	b.seeStat("Entities", "0")
 	b.submit("Create", "Create", "path", "theirs")

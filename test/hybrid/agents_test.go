@@ -14,12 +14,13 @@ import (
 	"github.com/gorilla/websocket"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func dialTCP(t *testing.T, address string) *net.TCPConn {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
-	must(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(testbed.Patience))
 	return conn.(*net.TCPConn)
@@ -28,37 +29,37 @@ func dialTCP(t *testing.T, address string) *net.TCPConn {
 func TestWebSocketsReachAnExposedPort(t *testing.T) {
 	r := start(t)
 	target, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	assert.OK(t, err)
 	defer target.Close()
 	r.Operator.Serve("expose", "office/db", target.Addr().String())
 	accept := func() *net.TCPConn {
 		conn, err := target.Accept()
-		must(t, err)
+		assert.OK(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
 		return conn.(*net.TCPConn)
 	}
 	// Without a key, each address answers as it does for an absent name.
 	for address, refusal := range map[string]string{r.address("office/db?sb-hc-action=connect"): "401", "wss://" + r.Host + "/office/db": "404"} {
-		contains(t, r.refused(address), refusal)
+		assert.Contains(t, r.refused(address), refusal)
 		socket := r.dial(address, tokenHeader, r.token)
 		conn := accept()
-		must(t, socket.WriteMessage(websocket.TextMessage, []byte("one ")))
-		must(t, socket.WriteMessage(websocket.BinaryMessage, nil))
-		must(t, socket.WriteMessage(websocket.BinaryMessage, []byte("two")))
+		assert.OK(t, socket.WriteMessage(websocket.TextMessage, []byte("one ")))
+		assert.OK(t, socket.WriteMessage(websocket.BinaryMessage, nil))
+		assert.OK(t, socket.WriteMessage(websocket.BinaryMessage, []byte("two")))
 		sendClose(t, socket, websocket.CloseNormalClosure)
 		question, err := io.ReadAll(conn)
-		must(t, err)
+		assert.OK(t, err)
 		_, _ = conn.Write(question)
-		must(t, conn.Close())
+		assert.OK(t, conn.Close())
 		_, reply, err := socket.ReadMessage()
-		must(t, err)
-		equal(t, "the reply after a half-close", string(reply), "one two")
+		assert.OK(t, err)
+		assert.Equal(t, "the reply after a half-close", string(reply), "one two")
 		closedWith(t, socket, websocket.CloseNormalClosure)
 	}
 
 	socket := r.dial(r.address("office/db?sb-hc-action=connect"), tokenHeader, r.token)
 	conn := accept()
-	must(t, socket.Close())
+	assert.OK(t, socket.Close())
 	if _, err := io.ReadAll(conn); err == nil {
 		t.Error("the sender's abort reached the target as a clean end")
 	}
@@ -69,16 +70,16 @@ func TestWebSocketsReachAnExposedPort(t *testing.T) {
 			_ = conn.Close()
 		}
 	}()
-	equal(t, "hyco-ws", r.hycoSend(r.Operator, "ws", r.address("office/db?sb-hc-action=connect"), "hello"), "hello 1000")
+	assert.Equal(t, "hyco-ws", r.hycoSend(r.Operator, "ws", r.address("office/db?sb-hc-action=connect"), "hello"), "hello 1000")
 
 	r.Operator.Serve("expose", "office/down", testbed.FreeAddress(t))
-	contains(t, r.refused(r.address("office/down?sb-hc-action=connect"), tokenHeader, r.token), "502")
+	assert.Contains(t, r.refused(r.address("office/down?sb-hc-action=connect"), tokenHeader, r.token), "502")
 }
 
 func TestWebSocketsReachAUDPTarget(t *testing.T) {
 	r := start(t)
 	target, err := net.ListenPacket("udp", "127.0.0.1:0")
-	must(t, err)
+	assert.OK(t, err)
 	defer target.Close()
 	go func() {
 		buffer := make([]byte, 64<<10)
@@ -99,8 +100,8 @@ func TestAPublicPortsRulesHoldForWebSockets(t *testing.T) {
 	port := strconv.Itoa(testbed.FreePorts(t, 1))
 	r := start(t, "--public-ports", port+"-"+port)
 	r.Operator.Serve("expose", "game", testbed.FreeAddress(t), "--public", "--allow-ip", "192.0.2.1")
-	contains(t, r.refused(r.address("game?sb-hc-action=connect")), "401")
-	contains(t, r.refused(r.address("game?sb-hc-action=connect"), tokenHeader, r.token), "403")
+	assert.Contains(t, r.refused(r.address("game?sb-hc-action=connect")), "401")
+	assert.Contains(t, r.refused(r.address("game?sb-hc-action=connect"), tokenHeader, r.token), "403")
 }
 
 func TestAzureSendersReachAnExposedWebServer(t *testing.T) {
@@ -118,13 +119,13 @@ func TestAzureSendersReachAnExposedWebServer(t *testing.T) {
 	}))
 	defer target.Close()
 	r.Operator.Serve("expose", "app", target.URL)
-	equal(t, "hyco-https", r.hycoSend(r.Operator, "https", r.URL("/app/page?a=1&sb-hc-id=7"), ""), "/page?a=1")
-	equal(t, "hyco-ws", r.hycoSend(r.Operator, "ws", r.address("app/live?a=1&sb-hc-action=connect"), "at "), "at /live?a=1 1000")
+	assert.Equal(t, "hyco-https", r.hycoSend(r.Operator, "https", r.URL("/app/page?a=1&sb-hc-id=7"), ""), "/page?a=1")
+	assert.Equal(t, "hyco-ws", r.hycoSend(r.Operator, "ws", r.address("app/live?a=1&sb-hc-action=connect"), "at "), "at /live?a=1 1000")
 	socket := r.dial(r.address("app?sb-hc-action=connect&sb-hc-token=" + url.QueryEscape(r.token)))
-	must(t, socket.WriteMessage(websocket.TextMessage, nil))
+	assert.OK(t, socket.WriteMessage(websocket.TextMessage, nil))
 	_, seen, _ := socket.ReadMessage()
-	equal(t, "with the token in the query", string(seen), "/")
-	contains(t, r.refused(r.address("app?sb-hc-action=connect")), "401")
+	assert.Equal(t, "with the token in the query", string(seen), "/")
+	assert.Contains(t, r.refused(r.address("app?sb-hc-action=connect")), "401")
 }
 
 func TestConnectReachesAnAzureListener(t *testing.T) {
@@ -134,19 +135,19 @@ func TestConnectReachesAnAzureListener(t *testing.T) {
 
 	conn := dialTCP(t, local.Address)
 	_, _ = io.WriteString(conn, "question")
-	must(t, conn.CloseWrite())
+	assert.OK(t, conn.CloseWrite())
 	listener := r.dial(next(t, control).Accept.Address)
 	_, question, err := listener.ReadMessage()
-	must(t, err)
+	assert.OK(t, err)
 	closedWith(t, listener, websocket.CloseNormalClosure)
-	must(t, listener.WriteMessage(websocket.BinaryMessage, []byte(strings.ToUpper(string(question)))))
+	assert.OK(t, listener.WriteMessage(websocket.BinaryMessage, []byte(strings.ToUpper(string(question)))))
 	sendClose(t, listener, websocket.CloseNormalClosure)
 	reply, err := io.ReadAll(conn)
-	must(t, err)
-	equal(t, "the reply", string(reply), "QUESTION")
+	assert.OK(t, err)
+	assert.Equal(t, "the reply", string(reply), "QUESTION")
 
 	conn = dialTCP(t, local.Address)
-	must(t, r.dial(next(t, control).Accept.Address).Close())
+	assert.OK(t, r.dial(next(t, control).Accept.Address).Close())
 	if _, err := io.ReadAll(conn); err == nil {
 		t.Error("the listener's abort reached the program as a clean end")
 	}

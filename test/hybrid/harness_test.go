@@ -4,7 +4,6 @@ package hybrid
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -14,6 +13,7 @@ import (
 
 	"example.com/halfway/internal/sas"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 const tokenHeader = "ServiceBusAuthorization"
@@ -34,7 +34,7 @@ func (r relay) address(target string) string { return "wss://" + r.Host + "/$hc/
 
 func (r relay) keyOf(user testbed.Client) sas.Connection {
 	key, err := sas.ParseConnection(user.ConnectionString())
-	must(r.t, err)
+	assert.OK(r.t, err)
 	return key
 }
 
@@ -126,7 +126,7 @@ type controlMessage struct {
 
 func next(t *testing.T, socket *websocket.Conn) (m controlMessage) {
 	t.Helper()
-	must(t, socket.ReadJSON(&m))
+	assert.OK(t, socket.ReadJSON(&m))
 	return m
 }
 
@@ -157,12 +157,12 @@ func passes(t *testing.T, from, to *websocket.Conn, kind int, message []byte) {
 	if err != nil || gotKind != kind || !bytes.Equal(got, message) {
 		t.Fatalf("sent %d bytes of type %d, got %d of type %d: %v", len(message), kind, len(got), gotKind, err)
 	}
-	must(t, <-written)
+	assert.OK(t, <-written)
 }
 
 func sendClose(t *testing.T, socket *websocket.Conn, status int) {
 	t.Helper()
-	must(t, socket.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(status, "")))
+	assert.OK(t, socket.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(status, "")))
 }
 
 func closedWith(t *testing.T, socket *websocket.Conn, status int) {
@@ -170,26 +170,5 @@ func closedWith(t *testing.T, socket *websocket.Conn, status int) {
 	_, message, err := socket.ReadMessage()
 	if !websocket.IsCloseError(err, status) {
 		t.Fatalf("want the status %d, got %.80q, %v", status, message, err)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %.300s, want %.300s", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func contains(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("%.400q lacks %q", text, part)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestAcceptAndReject(t *testing.T) {
@@ -22,22 +23,22 @@ func TestAcceptAndReject(t *testing.T) {
 	calling := r.call(r.address("team/echo/room?x=1&sb-hc-action=connect&sb-hc-id=trace&sb-hc-token="+url.QueryEscape(r.token)),
 		"Sec-WebSocket-Protocol", "one, two", "X-Own", "yes")
 	accept := next(t, control).Accept
-	equal(t, "the id", accept.ID, "trace")
-	equal(t, "the caller", accept.RemoteEndpoint.Address, "127.0.0.1")
-	equal(t, "a header", accept.ConnectHeaders["X-Own"], "yes")
-	contains(t, accept.Address, r.address("team/echo/room?x=1&sb-hc-action=accept&"))
-	equal(t, "the address has the token", strings.Contains(accept.Address, "SharedAccess"), false)
+	assert.Equal(t, "the id", accept.ID, "trace")
+	assert.Equal(t, "the caller", accept.RemoteEndpoint.Address, "127.0.0.1")
+	assert.Equal(t, "a header", accept.ConnectHeaders["X-Own"], "yes")
+	assert.Contains(t, accept.Address, r.address("team/echo/room?x=1&sb-hc-action=accept&"))
+	assert.Equal(t, "the address has the token", strings.Contains(accept.Address, "SharedAccess"), false)
 
-	contains(t, r.refused(accept.Address[:len(accept.Address)-4]), "403")
-	contains(t, r.refused(strings.Replace(accept.Address, "ticket=", "ticket=other", 1)), "403")
+	assert.Contains(t, r.refused(accept.Address[:len(accept.Address)-4]), "403")
+	assert.Contains(t, r.refused(strings.Replace(accept.Address, "ticket=", "ticket=other", 1)), "403")
 	listener := r.dial(accept.Address, "Sec-WebSocket-Protocol", "two")
 	sender := (<-calling).socket
-	equal(t, "the subprotocols", listener.Subprotocol()+" "+sender.Subprotocol(), "two two")
-	contains(t, r.refused(accept.Address), "403")
+	assert.Equal(t, "the subprotocols", listener.Subprotocol()+" "+sender.Subprotocol(), "two two")
+	assert.Contains(t, r.refused(accept.Address), "403")
 
 	calling = r.call(r.address("team/echo?sb-hc-action=connect"), tokenHeader, r.token)
-	contains(t, r.refused(next(t, control).Accept.Address+"&sb-hc-statusCode=402&sb-hc-statusDescription=Pay%0D%0AX:+first"), "410")
-	equal(t, "the rejection", (<-calling).response.Status, "402 Pay??X: first")
+	assert.Contains(t, r.refused(next(t, control).Accept.Address+"&sb-hc-statusCode=402&sb-hc-statusDescription=Pay%0D%0AX:+first"), "410")
+	assert.Equal(t, "the rejection", (<-calling).response.Status, "402 Pay??X: first")
 
 	// What has been joined outlives the control channel, and can be half closed.
 	sendClose(t, control, websocket.CloseNormalClosure)
@@ -57,7 +58,7 @@ func TestAnAbortIsNoCleanEnd(t *testing.T) {
 	control := r.listen("echo")
 	sender, listener := r.pair(control, "echo", r.token)
 	passes(t, listener, sender, websocket.TextMessage, []byte("half"))
-	must(t, listener.Close())
+	assert.OK(t, listener.Close())
 	closedWith(t, sender, websocket.CloseAbnormalClosure)
 
 	go func() {
@@ -102,7 +103,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", c.target, got, c.want)
 		}
 	}
-	equal(t, "a request without a token, to which the name is hidden", testbed.Fetch(t, r.HTTP(), http.MethodGet, r.URL("/echo"), "").Status, http.StatusNotFound)
+	assert.Equal(t, "a request without a token, to which the name is hidden", testbed.Fetch(t, r.HTTP(), http.MethodGet, r.URL("/echo"), "").Status, http.StatusNotFound)
 }
 
 func TestAnonymousSenders(t *testing.T) {
@@ -111,7 +112,7 @@ func TestAnonymousSenders(t *testing.T) {
 	sender, _ := r.pair(control, "open", "")
 	closedWith(t, sender, websocket.CloseAbnormalClosure)
 	go answerAll(control, "welcome")
-	equal(t, "the answer", testbed.Fetch(t, r.HTTP(), http.MethodGet, r.URL("/open"), "").Body, "welcome")
+	assert.Equal(t, "the answer", testbed.Fetch(t, r.HTTP(), http.MethodGet, r.URL("/open"), "").Body, "welcome")
 }
 
 func TestRequestForms(t *testing.T) {
@@ -126,11 +127,11 @@ func TestRequestForms(t *testing.T) {
 	if first.Body == nil || *first.Body || first.RequestTarget != "/web/x" {
 		t.Errorf("the full form is %+v", first)
 	}
-	must(t, control.WriteMessage(websocket.BinaryMessage, nil))
-	must(t, answer(control, second.ID, "second"))
-	equal(t, "the first answer", (<-answers).Body, "second")
-	must(t, answer(r.dial(first.Address), first.ID, "first"))
-	equal(t, "the second answer", (<-answers).Body, "first")
+	assert.OK(t, control.WriteMessage(websocket.BinaryMessage, nil))
+	assert.OK(t, answer(control, second.ID, "second"))
+	assert.Equal(t, "the first answer", (<-answers).Body, "second")
+	assert.OK(t, answer(r.dial(first.Address), first.ID, "first"))
+	assert.Equal(t, "the second answer", (<-answers).Body, "first")
 
 	short := send(strings.Repeat("x", 70_000)).Request
 	if short.Body != nil || short.Method != "" {
@@ -139,24 +140,24 @@ func TestRequestForms(t *testing.T) {
 	socket := r.dial(short.Address)
 	full := next(t, socket).Request
 	_, body, err := socket.ReadMessage()
-	must(t, err)
-	must(t, answer(socket, full.ID, strconv.Itoa(len(body))))
-	equal(t, "the body's length", (<-answers).Body, "70000")
+	assert.OK(t, err)
+	assert.OK(t, answer(socket, full.ID, strconv.Itoa(len(body))))
+	assert.Equal(t, "the body's length", (<-answers).Body, "70000")
 	closedWith(t, socket, websocket.CloseNormalClosure)
 
-	must(t, answer(control, send("").Request.ID, strings.Repeat("x", 70_000)))
-	contains(t, (<-answers).Body, "rendezvous address")
+	assert.OK(t, answer(control, send("").Request.ID, strings.Repeat("x", 70_000)))
+	assert.Contains(t, (<-answers).Body, "rendezvous address")
 
 	// Another listener cannot answer in this one's place.
 	pending := send("").Request
 	intruder := r.listen("other")
-	must(t, answer(intruder, pending.ID, "forged"))
+	assert.OK(t, answer(intruder, pending.ID, "forged"))
 	sendClose(t, intruder, websocket.CloseNormalClosure)
 	closedWith(t, intruder, websocket.CloseNormalClosure)
-	must(t, control.Close())
+	assert.OK(t, control.Close())
 	got := <-answers
-	equal(t, "when the listener leaves", got.Status, http.StatusBadGateway)
-	equal(t, "Via on the relay's own answer", got.Header.Get("Via"), "")
+	assert.Equal(t, "when the listener leaves", got.Status, http.StatusBadGateway)
+	assert.Equal(t, "Via on the relay's own answer", got.Header.Get("Via"), "")
 }
 
 func TestManyListenersAreBalancedAndCounted(t *testing.T) {
@@ -167,26 +168,26 @@ func TestManyListenersAreBalancedAndCounted(t *testing.T) {
 			Count int `xml:"content>HybridConnectionDescription>ListenerCount"`
 		}
 		got := r.fetch(http.MethodGet, "/"+path+"?api-version=2016-07", "", "X-PROCESS-AT", "ServiceBus")
-		contains(t, got.Body, `<HybridConnectionDescription xmlns="http://schemas.microsoft.com/netservices/2010/10/servicebus/connect">`)
-		must(t, xml.Unmarshal([]byte(got.Body), &entry))
+		assert.Contains(t, got.Body, `<HybridConnectionDescription xmlns="http://schemas.microsoft.com/netservices/2010/10/servicebus/connect">`)
+		assert.OK(t, xml.Unmarshal([]byte(got.Body), &entry))
 		return entry.Count
 	}
-	equal(t, "listeners at first", count("pool"), 0)
+	assert.Equal(t, "listeners at first", count("pool"), 0)
 	for i := range listeners {
 		go answerAll(r.listen("pool", "&sb-hc-id=L"+strconv.Itoa(i)), "L"+strconv.Itoa(i))
 	}
-	equal(t, "listeners", count("pool"), listeners)
+	assert.Equal(t, "listeners", count("pool"), listeners)
 	served := map[string]int{}
 	for range listeners * each {
 		served[r.fetch(http.MethodGet, "/pool", "").Body]++
 	}
 	for name, requests := range served {
-		equal(t, name, requests, each)
+		assert.Equal(t, name, requests, each)
 	}
 	for range 3 {
-		equal(t, "steered", r.fetch(http.MethodGet, "/pool", "", "Microsoft-Relay-AllowedListeners", "L3, L7", "Microsoft-Relay-DisallowedListeners", "L3").Body, "L7")
+		assert.Equal(t, "steered", r.fetch(http.MethodGet, "/pool", "", "Microsoft-Relay-AllowedListeners", "L3, L7", "Microsoft-Relay-DisallowedListeners", "L3").Body, "L7")
 	}
-	equal(t, "steered to none", r.fetch(http.MethodGet, "/pool", "", "Microsoft-Relay-AllowedListeners", "absent").Status, http.StatusNotFound)
+	assert.Equal(t, "steered to none", r.fetch(http.MethodGet, "/pool", "", "Microsoft-Relay-AllowedListeners", "absent").Status, http.StatusNotFound)
 }
 
 func TestTokensExpireAndAreRenewed(t *testing.T) {
@@ -196,7 +197,7 @@ func TestTokensExpireAndAreRenewed(t *testing.T) {
 		return r.dial(r.address(path+"?sb-hc-action=listen"), tokenHeader, r.tokenFor(old, path, 5*time.Second))
 	}
 	renew := func(control *websocket.Conn, token string) {
-		must(t, control.WriteJSON(map[string]any{"renewToken": map[string]string{"token": token}}))
+		assert.OK(t, control.WriteJSON(map[string]any{"renewToken": map[string]string{"token": token}}))
 	}
 	renewed, rekeyed, cheated, lapsing := listen("renewed"), listen("rekeyed"), listen("cheated"), listen("lapsing")
 	renew(renewed, r.tokenFor(old, "renewed", time.Hour))
@@ -224,9 +225,9 @@ func TestShutdownWaitsForAnswers(t *testing.T) {
 	request := next(t, control).Request
 	r.Signal(syscall.SIGTERM)
 	r.AwaitLog("shutting down")
-	must(t, answer(control, request.ID, "just in time"))
-	equal(t, "the answer", (<-answers).Body, "just in time")
+	assert.OK(t, answer(control, request.ID, "just in time"))
+	assert.Equal(t, "the answer", (<-answers).Body, "just in time")
 	closedWith(t, control, websocket.CloseGoingAway)
 	sendClose(t, control, websocket.CloseGoingAway)
-	equal(t, "the exit status", r.Wait(), 0)
+	assert.Equal(t, "the exit status", r.Wait(), 0)
 }

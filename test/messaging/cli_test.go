@@ -9,18 +9,19 @@ import (
 
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestEntityCommands(t *testing.T) {
 	u := start(t)
 	u.Run("queue", "create", "shop/größe 1", "--lock", "30s", "--ttl", "7d", "--max-size", "2GiB", "--sessions", "--metadata", "\x1b[2J")
 	u.Run("queue", "update", "SHOP/Größe 1", "--max-deliveries", "3", "--ttl", "never")
-	contains(t, u.Run("queue", "show", "shop/größe 1", "--json"), `"lock":"30s"`, `"maxDeliveries":3`, `"ttl":"never"`, `"maxSize":"2GiB"`, `"sessions":true`)
-	contains(t, u.Run("queue", "show", "shop/größe 1"), `\x1b[2J`, "--lock")
+	assert.Contains(t, u.Run("queue", "show", "shop/größe 1", "--json"), `"lock":"30s"`, `"maxDeliveries":3`, `"ttl":"never"`, `"maxSize":"2GiB"`, `"sessions":true`)
+	assert.Contains(t, u.Run("queue", "show", "shop/größe 1"), `\x1b[2J`, "--lock")
 	u.Run("queue", "create", "other")
-	same(t, "the queues beneath shop", len(testbed.JSON[[]schema.Entity](u.Client, "queue", "list", "shop")), 1)
+	assert.Same(t, "the queues beneath shop", len(testbed.JSON[[]schema.Entity](u.Client, "queue", "list", "shop")), 1)
 	u.Run("buffer", "create", "b")
-	contains(t, u.Run("buffer", "show", "b", "--json"), `"capacity":10`, `"lifetime":"5m"`)
+	assert.Contains(t, u.Run("buffer", "show", "b", "--json"), `"capacity":10`, `"lifetime":"5m"`)
 
 	u.fails(1, "already", "queue", "create", "other")
 	u.fails(1, "is a queue", "topic", "delete", "other", "--yes")
@@ -34,7 +35,7 @@ func TestEntityCommands(t *testing.T) {
 	u.Run("send", "other", "precious")
 	u.fails(2, "--yes", "queue", "delete", "other")
 	u.fails(2, "--yes", "purge", "other")
-	same(t, "the queue", u.Run("peek", "other"), "precious\n")
+	assert.Same(t, "the queue", u.Run("peek", "other"), "precious\n")
 	u.Run("queue", "delete", "other", "--yes")
 	u.Run("buffer", "delete", "b")
 }
@@ -44,29 +45,29 @@ func TestSendAndReceive(t *testing.T) {
 	u.Run("queue", "create", "q", "--max-message-size", "8MiB")
 	binary := "\xef\xbb\xbf" + strings.Repeat("\x00\xff\r\n", 1<<20)
 	u.WithInput(binary).Run("send", "q")
-	same(t, "the body is intact", u.Run("receive", "q") == binary, true)
+	assert.Same(t, "the body is intact", u.Run("receive", "q") == binary, true)
 	u.fails(1, "no message", "receive", "q", "--wait", "50ms")
 
 	u.Run("send", "q", "hello", "--id", "7", "--label", "é", "--content-type", schema.BatchType, "-p", "camelCase=5", "-p", "zip:string=10115", "-p", "a:b=c=d")
 	line := u.Run("receive", "q", "--json")
 	u.WithInput(line).Run("send", "q", "--json-lines")
 	for _, got := range []string{line, u.Run("receive", "q", "--json")} {
-		contains(t, got, `"Body":"hello"`, `"MessageId":"7"`, `"Label":"é"`, schema.BatchType, `{"camelCase":5,"zip":"10115","a:b":"c=d"}`)
+		assert.Contains(t, got, `"Body":"hello"`, `"MessageId":"7"`, `"Label":"é"`, schema.BatchType, `{"camelCase":5,"zip":"10115","a:b":"c=d"}`)
 	}
 
 	u.Run("send", "q", "later")
 	number := testbed.JSON[schema.Message](u.Client, "receive", "q", "--then", "defer").BrokerProperties.SequenceNumber
-	same(t, "the deferred body", u.Run("receive", "q", "--deferred", fmt.Sprint(number)), "later")
+	assert.Same(t, "the deferred body", u.Run("receive", "q", "--deferred", fmt.Sprint(number)), "later")
 	number = testbed.JSON[schema.BrokerProperties](u.Client, "send", "q", "never", "--delay", "1h").SequenceNumber
 	u.Run("cancel", "q", fmt.Sprint(number))
-	same(t, "what is left", u.counts("q"), schema.Counts{})
+	assert.Same(t, "what is left", u.counts("q"), schema.Counts{})
 }
 
 func TestReceiveKeepsWhatItCouldNotPrint(t *testing.T) {
 	u := start(t)
 	u.Run("queue", "create", "q")
 	u.send("q", "precious")
-	readOnly, err := os.Open(writeFile(t, ""))
+	readOnly, err := os.Open(testbed.TempFile(t, ""))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,10 +81,10 @@ func TestReceiveKeepsWhatItCouldNotPrint(t *testing.T) {
 	for _, output := range []*os.File{readOnly, pipe} {
 		command := u.Command("receive", "q")
 		command.Stdout = output
-		same(t, "the status", testbed.Start(t, command).Wait(), 1)
+		assert.Same(t, "the status", testbed.Start(t, command).Wait(), 1)
 	}
 	kept := u.expect(200, "DELETE", "/q/messages/head?timeout=0", "")
-	same(t, "the message", fmt.Sprint(kept.Body, system(t, kept).DeliveryCount), "precious1")
+	assert.Same(t, "the message", fmt.Sprint(kept.Body, system(t, kept).DeliveryCount), "precious1")
 }
 
 func TestReceiveRenewsItsLockWhileItsReaderIsSlow(t *testing.T) {
@@ -102,9 +103,9 @@ func TestReceiveRenewsItsLockWhileItsReaderIsSlow(t *testing.T) {
 	pipe.Close()
 	testbed.Eventually(t, "it is locked", func() bool { return u.counts("q").Locked == 1 })
 	u.expect(204, "POST", "/q/messages/head?timeout=5", "")
-	same(t, "the output's length", len(must(io.ReadAll(output))(t)), len(body))
-	same(t, "the status", receiver.Wait(), 0)
-	same(t, "what is left", u.counts("q").Messages(), 0)
+	assert.Same(t, "the output's length", len(assert.Must(io.ReadAll(output))(t)), len(body))
+	assert.Same(t, "the status", receiver.Wait(), 0)
+	assert.Same(t, "what is left", u.counts("q").Messages(), 0)
 }
 
 func TestBulkSendPurgeAndResubmit(t *testing.T) {
@@ -114,23 +115,23 @@ func TestBulkSendPurgeAndResubmit(t *testing.T) {
 	for i := range 25_000 {
 		fmt.Fprintf(&lines, "%d\n", i)
 	}
-	same(t, "the report", u.WithInput("\uFEFF"+strings.ReplaceAll(lines.String(), "\n", "\r\n")).Run("send", "q", "--lines"), "Sent 25000 messages.\n")
+	assert.Same(t, "the report", u.WithInput("\uFEFF"+strings.ReplaceAll(lines.String(), "\n", "\r\n")).Run("send", "q", "--lines"), "Sent 25000 messages.\n")
 	head, _, _ := strings.Cut(lines.String(), "600\n")
-	same(t, "peeked", u.Run("peek", "q", "-n", "600"), head)
-	same(t, "received", u.Run("receive", "q", "-n", "600", "--then", "dead-letter", "--reason", "Bad"), head)
-	same(t, "the report", u.Run("purge", "q", "--yes"), "Purged 24400 messages.\n")
-	same(t, "a dead letter", u.Run("receive", "q", "--dead-letter"), "0")
-	same(t, "the report", u.Run("resubmit", "q"), "Resubmitted 599 messages.\n")
-	same(t, "resubmitted", u.Run("receive", "q", "-n", "1000", "--wait", "0s"), head[2:])
+	assert.Same(t, "peeked", u.Run("peek", "q", "-n", "600"), head)
+	assert.Same(t, "received", u.Run("receive", "q", "-n", "600", "--then", "dead-letter", "--reason", "Bad"), head)
+	assert.Same(t, "the report", u.Run("purge", "q", "--yes"), "Purged 24400 messages.\n")
+	assert.Same(t, "a dead letter", u.Run("receive", "q", "--dead-letter"), "0")
+	assert.Same(t, "the report", u.Run("resubmit", "q"), "Resubmitted 599 messages.\n")
+	assert.Same(t, "resubmitted", u.Run("receive", "q", "-n", "1000", "--wait", "0s"), head[2:])
 
 	result := u.WithInput("a\nb\n"+strings.Repeat("x", 300<<10)+"\nc\n").Try("send", "q", "--lines")
-	contains(t, result.Stderr, "sent 2 messages, then")
-	same(t, "the lines before the large one", u.drain("q"), []string{"a", "b"})
+	assert.Contains(t, result.Stderr, "sent 2 messages, then")
+	assert.Same(t, "the lines before the large one", u.drain("q"), []string{"a", "b"})
 
 	u.Run("buffer", "create", "b", "--capacity", "3")
 	reader := u.Start("receive", "b", "-n", "20")
 	u.WithInput(strings.Repeat("x\n", 20)).Run("send", "b", "--lines")
-	same(t, "lines through a small buffer", fmt.Sprint(reader.Wait(), strings.Count(reader.Output(), "\n")), "0 20")
+	assert.Same(t, "lines through a small buffer", fmt.Sprint(reader.Wait(), strings.Count(reader.Output(), "\n")), "0 20")
 }
 
 func TestReceiveFromSessions(t *testing.T) {
@@ -139,9 +140,9 @@ func TestReceiveFromSessions(t *testing.T) {
 	for _, m := range []string{"a1", "b1", "a2", "c1"} {
 		u.Run("send", "q", m, "--session", m[:1])
 	}
-	same(t, "peeked", u.Run("peek", "q", "--session", "a"), "a1\na2\n")
-	same(t, "one session", u.Run("receive", "q", "--session", "b"), "b1")
-	same(t, "any session", u.Run("receive", "q", "-n", "3"), "a1\na2\nc1\n")
+	assert.Same(t, "peeked", u.Run("peek", "q", "--session", "a"), "a1\na2\n")
+	assert.Same(t, "one session", u.Run("receive", "q", "--session", "b"), "b1")
+	assert.Same(t, "any session", u.Run("receive", "q", "-n", "3"), "a1\na2\nc1\n")
 }
 
 func TestTopicsRulesAndForwarding(t *testing.T) {
@@ -155,23 +156,23 @@ func TestTopicsRulesAndForwarding(t *testing.T) {
 	u.Run("rule", "update", "t", "each", "red", "--filter", "colour = 'red'")
 	u.fails(2, "line 1, column 8", "subscription", "create", "t", "bad", "--filter", "size > > 3")
 	u.fails(1, "already", "rule", "create", "t", "each", "red")
-	contains(t, u.Run("rule", "list", "t", "each"), "$Default", `{"label":"x"}`, "colour = 'red'")
-	same(t, "the subscriptions", len(testbed.JSON[[]schema.Entity](u.Client, "subscription", "list", "t")), 3)
+	assert.Contains(t, u.Run("rule", "list", "t", "each"), "$Default", `{"label":"x"}`, "colour = 'red'")
+	assert.Same(t, "the subscriptions", len(testbed.JSON[[]schema.Entity](u.Client, "subscription", "list", "t")), 3)
 
 	u.Run("send", "t", "one", "-p", "size=5", "-p", "colour=red", "--label", "x")
 	u.Run("send", "t", "two", "-p", "size=large")
-	same(t, "forwarded", u.drain("audit"), []string{"one", "two"})
-	same(t, "a copy for each rule", u.drain("t/subscriptions/each"), []string{"one", "one"})
-	contains(t, u.Run("receive", "t/subscriptions/big", "--json"), `"size":10`, `"RuleName":"$Default"`)
-	contains(t, u.Run("peek", "t/subscriptions/big", "--dead-letter", "--json"), `"two"`, "FilterException")
+	assert.Same(t, "forwarded", u.drain("audit"), []string{"one", "two"})
+	assert.Same(t, "a copy for each rule", u.drain("t/subscriptions/each"), []string{"one", "one"})
+	assert.Contains(t, u.Run("receive", "t/subscriptions/big", "--json"), `"size":10`, `"RuleName":"$Default"`)
+	assert.Contains(t, u.Run("peek", "t/subscriptions/big", "--dead-letter", "--json"), `"two"`, "FilterException")
 
 	u.fails(2, "sys.Label", "rule", "try", "--match", "sys.Subject=x")
-	contains(t, u.Run("rule", "try", "--match", "sys.CorrelationId=1.50", "--correlation-id", "1.50"), "true")
+	assert.Contains(t, u.Run("rule", "try", "--match", "sys.CorrelationId=1.50", "--correlation-id", "1.50"), "true")
 	u.Run("rule", "delete", "t", "each", "red")
 	u.fails(1, "red", "rule", "show", "t", "each", "red")
 	u.fails(2, "--yes", "topic", "delete", "t")
-	contains(t, u.Run("rule", "try", "--filter", "n % 2 = 0", "--action", "SET n = n + 1", "-p", "n=4"), "true", `"n":5`)
-	contains(t, u.expect(200, "POST", schema.TrialPath, `{"rule": {"filter": "n > 1"}, "message": {"UserProperties": {"n": "x"}}}`).Body, `"matches":false`, "a string and a number")
+	assert.Contains(t, u.Run("rule", "try", "--filter", "n % 2 = 0", "--action", "SET n = n + 1", "-p", "n=4"), "true", `"n":5`)
+	assert.Contains(t, u.expect(200, "POST", schema.TrialPath, `{"rule": {"filter": "n > 1"}, "message": {"UserProperties": {"n": "x"}}}`).Body, `"matches":false`, "a string and a number")
 }
 
 const entitiesFile = `{"entities": [
@@ -185,21 +186,21 @@ const entitiesFile = `{"entities": [
 
 func TestApplyAndExport(t *testing.T) {
 	u := start(t)
-	file := writeFile(t, entitiesFile)
-	contains(t, u.Run("apply", file, "--dry-run"), "Would make 6 changes")
-	same(t, "after a dry run", u.Run("export", "--json"), `{"entities":[]}`+"\n")
-	contains(t, u.Run("apply", file), "Made 6 changes")
-	contains(t, u.Run("apply", file), "Made 0 changes")
+	file := testbed.TempFile(t, entitiesFile)
+	assert.Contains(t, u.Run("apply", file, "--dry-run"), "Would make 6 changes")
+	assert.Same(t, "after a dry run", u.Run("export", "--json"), `{"entities":[]}`+"\n")
+	assert.Contains(t, u.Run("apply", file), "Made 6 changes")
+	assert.Contains(t, u.Run("apply", file), "Made 0 changes")
 
 	exported := u.Run("export")
-	restored := operatorOf(t, testbed.StartNode(t, "--apply", writeFile(t, exported)))
-	same(t, "the export of a node started from an export", restored.Run("export"), exported)
+	restored := operatorOf(t, testbed.StartNode(t, "--apply", testbed.TempFile(t, exported)))
+	assert.Same(t, "the export of a node started from an export", restored.Run("export"), exported)
 	restored.Run("send", "news", "hello", "-p", "region=eu")
-	same(t, "routed", restored.drain("jobs"), []string{"hello"})
-	same(t, "a subscription without rules", restored.drain("news/subscriptions/none"), nil)
+	assert.Same(t, "routed", restored.drain("jobs"), []string{"hello"})
+	assert.Same(t, "a subscription without rules", restored.drain("news/subscriptions/none"), nil)
 
 	changed := strings.NewReplacer(`"lock": "20s", `, "", `"name": "r"`, `"name": "s"`).Replace(entitiesFile)
-	same(t, "the changes", testbed.JSON[[]schema.Change](u.WithInput(changed), "apply", "-"), []schema.Change{
+	assert.Same(t, "the changes", testbed.JSON[[]schema.Change](u.WithInput(changed), "apply", "-"), []schema.Change{
 		{Action: "update", Kind: "queue", Path: "jobs", Settings: []string{"lock"}},
 		{Action: "update", Kind: "subscription", Path: "news/subscriptions/eu", Settings: []string{"rules"}},
 	})
@@ -221,17 +222,17 @@ func TestApplyAndExport(t *testing.T) {
 			t.Errorf("%s: status %d, %q; want %q", last, result.Status, result.Stderr, says)
 		}
 	}
-	same(t, "the entities after bad files", u.Run("export"), before)
-	u.fails(2, "line 1", "serve", "--data", t.TempDir(), "--listen", testbed.FreeAddress(t), "--admin", testbed.FreeAddress(t), "--apply", writeFile(t, "{"))
+	assert.Same(t, "the entities after bad files", u.Run("export"), before)
+	u.fails(2, "line 1", "serve", "--data", t.TempDir(), "--listen", testbed.FreeAddress(t), "--admin", testbed.FreeAddress(t), "--apply", testbed.TempFile(t, "{"))
 }
 
 func TestServeAppliesTheEmulatorsConfig(t *testing.T) {
-	u := start(t, "--apply", writeFile(t, "\uFEFF"+`{"UserConfig": {"Namespaces": [{"Name": "sbemulatorns",
+	u := start(t, "--apply", testbed.TempFile(t, "\uFEFF"+`{"UserConfig": {"Namespaces": [{"Name": "sbemulatorns",
 		"Queues": [{"Name": "queue.1", "Properties": {"LockDuration": "PT1M", "DuplicateDetectionHistoryTimeWindow": "PT20S", "ForwardTo": ""}}],
 		"Topics": [{"Name": "topic.1", "Subscriptions": [{"Name": "sub.1", "Properties": {"ForwardTo": "queue.1"}, "Rules": [
 			{"Name": "r", "Properties": {"FilterType": "Correlation", "CorrelationFilter": {"ContentType": "application/json"}}}]}]}]}]}}`))
 	u.send("topic.1", "no")
 	u.send("topic.1", "{}", "Content-Type", "application/json")
 	u.node.Restart()
-	same(t, "the queue", u.Run("receive", "queue.1", "-n", "5", "--wait", "0s"), "{}\n")
+	assert.Same(t, "the queue", u.Run("receive", "queue.1", "-n", "5", "--wait", "0s"), "{}\n")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/test/tools/ledger"
 )
 
@@ -76,8 +77,8 @@ func TestKillingTheNodeLosesAndInventsNothing(t *testing.T) {
 		}
 	}
 	for _, path := range created {
-		same(t, path, u.drain(path), []string{path})
+		assert.Same(t, path, u.drain(path), []string{path})
 	}
-	same(t, "faults", l.Broken(), nil)
-	same(t, "names in the registry", strings.Count(u.Run("ls", "new"), "queue"), strings.Count(u.Run("export", "new"), `"kind"`))
+	assert.Same(t, "faults", l.Broken(), nil)
+	assert.Same(t, "names in the registry", strings.Count(u.Run("ls", "new"), "queue"), strings.Count(u.Run("export", "new"), `"kind"`))
 }

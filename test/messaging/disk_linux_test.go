@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestANearlyFullDiskRefusesOnlySends(t *testing.T) {
@@ -37,7 +38,7 @@ func TestANearlyFullDiskRefusesOnlySends(t *testing.T) {
 		path := fmt.Sprint("web", round)
 		u.Serve("expose", path, target.Listener.Addr().String(), "--no-direct")
 		local := u.Serve("connect", path, "--no-direct").Address
-		same(t, "the relay's answer", testbed.Fetch(t, u.http, "GET", "http://"+local, "").Body, "relayed")
+		assert.Same(t, "the relay's answer", testbed.Fetch(t, u.http, "GET", "http://"+local, "").Body, "relayed")
 		for range sent {
 			u.expect(200, "DELETE", u.lock("q").Header.Get("Location"), "")
 		}

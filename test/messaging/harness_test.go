@@ -5,12 +5,8 @@ package messaging_test
 import (
 	"encoding/json"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/testbed"
@@ -113,31 +109,6 @@ func decode[T any](t *testing.T, text string) (value T) {
 func system(t *testing.T, answer testbed.Answer) schema.BrokerProperties {
 	t.Helper()
 	return decode[schema.BrokerProperties](t, answer.Header.Get("BrokerProperties"))
-}
-
-func same[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%.2000s", what, diff)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%.3000s", part, text)
-		}
-	}
-}
-
-func writeFile(t *testing.T, text string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "entities.json")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }
 
 func entry(description, settings string) string {

@@ -11,6 +11,7 @@ import (
 
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestSendLockAndSettle(t *testing.T) {
@@ -22,7 +23,7 @@ func TestSendLockAndSettle(t *testing.T) {
 
 	first := u.lock("shop/orders")
 	p := system(t, first)
-	same(t, "the first message",
+	assert.Same(t, "the first message",
 		fmt.Sprint(first.Body, *p.MessageID, *p.Label, p.SequenceNumber, p.DeliveryCount, p.TimeToLive, first.Header["Content-Type"], first.Header["Priority"], first.Header["Size"]),
 		fmt.Sprint("first", "a/1", "größe", 1, 1, 3600, []string{"text/plain"}, []string{`"High"`}, []string{"5"}))
 	location := first.Header.Get("Location")
@@ -33,16 +34,16 @@ func TestSendLockAndSettle(t *testing.T) {
 	u.expect(404, "DELETE", location, "")
 
 	again := u.lock("shop/orders")
-	same(t, "the second delivery's count", system(t, again).DeliveryCount, 2)
+	assert.Same(t, "the second delivery's count", system(t, again).DeliveryCount, 2)
 	u.expect(200, "PUT", "/shop/orders/messages/a%2F1/"+system(t, again).LockToken, "")
 	dead := u.lock("shop/orders/$DeadLetterQueue")
-	same(t, "the dead letter", dead.Body+dead.Header.Get("DeadLetterReason"), `first"MaxDeliveryCountExceeded"`)
+	assert.Same(t, "the dead letter", dead.Body+dead.Header.Get("DeadLetterReason"), `first"MaxDeliveryCountExceeded"`)
 	u.expect(200, "DELETE", dead.Header.Get("Location"), "")
 
 	empty := u.expect(200, "DELETE", "/shop/orders/messages/head", "")
-	same(t, "the empty message", fmt.Sprint(empty.Body, system(t, empty).SequenceNumber, empty.Header["Content-Type"]), "2 []")
+	assert.Same(t, "the empty message", fmt.Sprint(empty.Body, system(t, empty).SequenceNumber, empty.Header["Content-Type"]), "2 []")
 	u.expect(204, "DELETE", "/shop/orders/messages/head?timeout=0.05", "")
-	same(t, "what is left", u.counts("shop/orders"), schema.Counts{})
+	assert.Same(t, "what is left", u.counts("shop/orders"), schema.Counts{})
 }
 
 func TestBadRequestsAreRefusedAndLoseNothing(t *testing.T) {
@@ -89,8 +90,8 @@ func TestBadRequestsAreRefusedAndLoseNothing(t *testing.T) {
 			t.Errorf("%s %s: %d %.200s; want %d and %q", c.method, c.path, answer.Status, answer.Body, c.status, c.says)
 		}
 	}
-	same(t, "the queue", u.drain("q"), []string{"kept"})
-	same(t, "the names", strings.Contains(u.Run("ls"), "new"), false)
+	assert.Same(t, "the queue", u.drain("q"), []string{"kept"})
+	assert.Same(t, "the names", strings.Contains(u.Run("ls"), "new"), false)
 }
 
 func TestBodiesOfUnknownLength(t *testing.T) {
@@ -98,9 +99,9 @@ func TestBodiesOfUnknownLength(t *testing.T) {
 	u.Run("queue", "create", "shop/messages", "--max-message-size", "1MiB")
 	for _, size := range []int{0, 256 << 10, 256<<10 + 1, 1 << 20, 1<<20 + 1} {
 		body := strings.Repeat("x", size)
-		request := must(http.NewRequest(http.MethodPost, u.node.URL("/shop/messages/messages"), io.MultiReader(strings.NewReader(body))))(t)
+		request := assert.Must(http.NewRequest(http.MethodPost, u.node.URL("/shop/messages/messages"), io.MultiReader(strings.NewReader(body))))(t)
 		request.Header.Set("Authorization", u.token)
-		response := must(u.http.Do(request))(t)
+		response := assert.Must(u.http.Do(request))(t)
 		response.Body.Close()
 		if stored := u.drain("shop/messages"); size <= 1<<20 && !slices.Equal(stored, []string{body}) || size > 1<<20 && (stored != nil || response.StatusCode != http.StatusForbidden) {
 			t.Errorf("%d bytes: status %d, and %d messages stored", size, response.StatusCode, len(stored))
@@ -114,9 +115,9 @@ func TestBatchesPeekAndDuplicates(t *testing.T) {
 	u.send("q", `[{"Body": "a", "BrokerProperties": {"MessageId": "1"}, "UserProperties": {"n": 1.0, "id": {"type": "uuid", "value": "03020100-0504-0706-0809-0a0b0c0d0e0f"}}},
 		{"BodyBase64": "/wA="}, {"Body": "twin", "BrokerProperties": {"MessageId": "1"}}]`, "Content-Type", schema.BatchType+"; charset=utf-8")
 	u.send("q", "triplet", "BrokerProperties", `{"MessageId": "1"}`)
-	contains(t, u.expect(200, "GET", "/q/messages", "").Body, `"n":1.0,"id":{"type":"uuid","value":"03020100-`, `"BodyBase64":"/wA="`)
-	same(t, "peeked from the second", len(decode[[]schema.Message](t, u.expect(200, "GET", "/q/messages?from=2", "").Body)), 1)
-	same(t, "the queue", u.drain("q"), []string{"a", "\xff\x00"})
+	assert.Contains(t, u.expect(200, "GET", "/q/messages", "").Body, `"n":1.0,"id":{"type":"uuid","value":"03020100-`, `"BodyBase64":"/wA="`)
+	assert.Same(t, "peeked from the second", len(decode[[]schema.Message](t, u.expect(200, "GET", "/q/messages?from=2", "").Body)), 1)
+	assert.Same(t, "the queue", u.drain("q"), []string{"a", "\xff\x00"})
 }
 
 func TestDeferDeadLetterScheduleAndDelay(t *testing.T) {
@@ -126,19 +127,19 @@ func TestDeferDeadLetterScheduleAndDelay(t *testing.T) {
 	u.expect(200, "POST", u.lock("q").Header.Get("Location")+"/defer", "", "UserProperties", `{"step": 2}`)
 	u.expect(204, "POST", "/q/messages/head?timeout=0", "")
 	deferred := u.expect(201, "POST", "/q/messages/1", "")
-	same(t, "the deferred message", deferred.Body+deferred.Header.Get("step"), "later2")
+	assert.Same(t, "the deferred message", deferred.Body+deferred.Header.Get("step"), "later2")
 	u.expect(200, "POST", deferred.Header.Get("Location")+"/dead-letter?reason=Bad&description=very+bad", "")
-	contains(t, u.expect(200, "GET", "/q/$deadletterqueue/messages", "").Body, `"DeadLetterReason":"Bad"`, `"very bad"`)
+	assert.Contains(t, u.expect(200, "GET", "/q/$deadletterqueue/messages", "").Body, `"DeadLetterReason":"Bad"`, `"very bad"`)
 
 	at := func(d time.Duration) string {
 		return fmt.Sprintf(`{"ScheduledEnqueueTimeUtc": %q}`, time.Now().Add(d).UTC().Format(http.TimeFormat))
 	}
 	never := system(t, u.send("q", "never", "BrokerProperties", at(time.Hour)))
-	same(t, "scheduled", u.counts("q").Scheduled, 1)
+	assert.Same(t, "scheduled", u.counts("q").Scheduled, 1)
 	u.expect(200, "DELETE", fmt.Sprint("/q/messages/scheduled/", never.SequenceNumber), "")
 	u.send("q", "soon", "BrokerProperties", at(2*time.Second))
 	soon := u.lock("q")
-	same(t, "the scheduled message", soon.Body, "soon")
+	assert.Same(t, "the scheduled message", soon.Body, "soon")
 	u.expect(200, "PUT", soon.Header.Get("Location")+"?delay=3600", "")
 	u.expect(204, "POST", "/q/messages/head?timeout=0", "")
 }
@@ -151,23 +152,23 @@ func TestSessions(t *testing.T) {
 		u.send("q", m, "BrokerProperties", fmt.Sprintf(`{"SessionId": %q}`, m[:len(m)-2]))
 	}
 	u.expect(400, "POST", "/q/messages/head?timeout=0", "")
-	same(t, "the sessions", decode[[]string](t, u.expect(200, "GET", "/q/sessions", "").Body), []string{"a/b", "c"})
+	assert.Same(t, "the sessions", decode[[]string](t, u.expect(200, "GET", "/q/sessions", "").Body), []string{"a/b", "c"})
 
 	session := u.expect(201, "POST", "/q/sessions?id=a%2Fb", "").Header.Get("Location")
 	u.expect(409, "POST", "/q/sessions?id=a%2Fb&timeout=0", "")
-	same(t, "the other session", decode[schema.Session](t, u.expect(201, "POST", "/q/sessions", "").Body).ID, "c")
+	assert.Same(t, "the other session", decode[schema.Session](t, u.expect(201, "POST", "/q/sessions", "").Body).ID, "c")
 	u.expect(204, "GET", session+"/state", "")
 	u.expect(200, "PUT", session+"/state", "\x00state")
 	first := u.expect(201, "POST", session+"/messages/head", "")
 	u.expect(200, "DELETE", first.Header.Get("Location"), "")
-	same(t, "the session's messages", first.Body+u.expect(201, "POST", session+"/messages/head", "").Body, "a/b:1a/b:2")
+	assert.Same(t, "the session's messages", first.Body+u.expect(201, "POST", session+"/messages/head", "").Body, "a/b:1a/b:2")
 	u.expect(200, "POST", session, "")
 	u.expect(200, "DELETE", session, "")
 	u.expect(410, "POST", session+"/messages/head?timeout=0", "")
 
 	session = u.expect(201, "POST", "/q/sessions?id=a%2Fb", "").Header.Get("Location")
-	same(t, "the state", u.expect(200, "GET", session+"/state", "").Body, "\x00state")
-	same(t, "the unsettled message", u.expect(200, "DELETE", session+"/messages/head", "").Body, "a/b:2")
+	assert.Same(t, "the state", u.expect(200, "GET", session+"/state", "").Body, "\x00state")
+	assert.Same(t, "the unsettled message", u.expect(200, "DELETE", session+"/messages/head", "").Body, "a/b:2")
 }
 
 func TestBuffers(t *testing.T) {
@@ -178,7 +179,7 @@ func TestBuffers(t *testing.T) {
 	u.expect(400, "PUT", "/b", entry("MessageBufferPolicy", "<Authorization>NotRequired</Authorization>"))
 	u.expect(201, "PUT", "/b", policy(1))
 	u.expect(200, "PUT", "/b", policy(2))
-	contains(t, u.expect(200, "GET", "/b", "").Body, "<MaxMessageCount>2<", "<ExpiresAfter>PT2M<")
+	assert.Contains(t, u.expect(200, "GET", "/b", "").Body, "<MaxMessageCount>2<", "<ExpiresAfter>PT2M<")
 	u.send("b", "1")
 	u.send("b", "2")
 	began := time.Now()
@@ -193,10 +194,10 @@ func TestBuffers(t *testing.T) {
 	}
 	u.expect(200, "DELETE", locked.Header.Get("X-MS-LOCK-LOCATION"), "")
 	locked = u.lock("b")
-	same(t, "the unlocked message", locked.Body, "1")
+	assert.Same(t, "the unlocked message", locked.Body, "1")
 	u.expect(200, "DELETE", locked.Header.Get("X-MS-MESSAGE-LOCATION")+"?lockid="+locked.Header.Get("X-MS-LOCK-ID"), "")
-	same(t, "the waiting sender's status", waiting.Wait(), 0)
-	same(t, "the buffer", u.drain("b"), []string{"2", "3"})
+	assert.Same(t, "the waiting sender's status", waiting.Wait(), 0)
+	assert.Same(t, "the buffer", u.drain("b"), []string{"2", "3"})
 
 	u.send("b", "lost")
 	u.node.Restart()
@@ -219,7 +220,7 @@ func TestLongPollsWakeAndDoNotHoldUpShutdown(t *testing.T) {
 	u.node.Restart()
 	u.Run("send", "q", "again")
 	testbed.Eventually(t, "the follower has resumed", func() bool { return strings.Contains(follower.Output(), "again") })
-	same(t, "the follower's status", follower.Stop(), 0)
+	assert.Same(t, "the follower's status", follower.Stop(), 0)
 }
 
 func TestRegistryAndMetrics(t *testing.T) {
@@ -231,10 +232,10 @@ func TestRegistryAndMetrics(t *testing.T) {
 	u.send("shop/orders", "b")
 	u.send("shop/news", "c")
 	u.lock("shop/orders")
-	contains(t, u.expect(200, "GET", "/shop", "", "Accept", "application/json").Body, `"kind":"queue"`, `"messages":2`, `"subscriptions":1`)
+	assert.Contains(t, u.expect(200, "GET", "/shop", "", "Accept", "application/json").Body, `"kind":"queue"`, `"messages":2`, `"subscriptions":1`)
 	u.expect(404, "GET", "/shop?api-version=2024-05", "")
 	u.node.Restart()
-	contains(t, u.node.Metrics(),
+	assert.Contains(t, u.node.Metrics(),
 		`halfway_entity_messages{kind="queue",namespace="default",path="shop/orders",state="active"} 2`,
 		`halfway_entity_messages{kind="subscription",namespace="default",path="shop/news/subscriptions/all",state="active"} 1`)
 	u.Run("queue", "delete", "shop/orders", "--yes")
@@ -248,10 +249,10 @@ func TestDeletedNamespaceLeavesNothingToItsSuccessor(t *testing.T) {
 	first.send("q", "secret")
 	u.Run("namespace", "delete", "acme", "--yes")
 	second := u.as(u.Namespace("acme"))
-	same(t, "the successor's queues", second.Run("queue", "list", "--json"), "[]\n")
+	assert.Same(t, "the successor's queues", second.Run("queue", "list", "--json"), "[]\n")
 	second.Run("queue", "create", "q")
 	second.send("q", "new")
 	u.node.Restart()
 	u.http.CloseIdleConnections()
-	same(t, "the successor's messages", second.drain("q"), []string{"new"})
+	assert.Same(t, "the successor's messages", second.drain("q"), []string{"new"})
 }

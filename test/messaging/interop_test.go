@@ -11,6 +11,7 @@ import (
 
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // letter is what every way of sending and receiving can express.
@@ -50,13 +51,13 @@ func letterOf(body []byte, p schema.BrokerProperties, user schema.Properties) le
 func (u user) amqpClient() (context.Context, *azservicebus.Sender, *azservicebus.Receiver) {
 	u.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), testbed.Patience)
-	client := must(azservicebus.NewClientFromConnectionString(u.ConnectionString(), &azservicebus.ClientOptions{TLSConfig: u.node.TLS()}))(u.t)
+	client := assert.Must(azservicebus.NewClientFromConnectionString(u.ConnectionString(), &azservicebus.ClientOptions{TLSConfig: u.node.TLS()}))(u.t)
 	u.t.Cleanup(func() {
 		_ = client.Close(ctx)
 		cancel()
 	})
 	deleting := &azservicebus.ReceiverOptions{ReceiveMode: azservicebus.ReceiveModeReceiveAndDelete}
-	return ctx, must(client.NewSender("q", nil))(u.t), must(client.NewReceiverForQueue("q", deleting))(u.t)
+	return ctx, assert.Must(client.NewSender("q", nil))(u.t), assert.Must(client.NewReceiverForQueue("q", deleting))(u.t)
 }
 
 func TestAMessageIsIntactWhicheverWayItTravels(t *testing.T) {
@@ -66,7 +67,7 @@ func TestAMessageIsIntactWhicheverWayItTravels(t *testing.T) {
 	l := sampleLetter()
 	senders := map[string]func(){
 		"AMQP": func() {
-			must(0, sender.SendMessage(ctx, &azservicebus.Message{
+			assert.Must(0, sender.SendMessage(ctx, &azservicebus.Message{
 				Body: []byte(l.Body), MessageID: &l.ID, Subject: &l.Label, CorrelationID: &l.CorrelationID, ReplyTo: &l.ReplyTo, ContentType: &l.ContentType, TimeToLive: &l.TTL,
 				ApplicationProperties: map[string]any{"camelCase": `größe "1"`, "n": -5, "f": 2.0, "on": true, "at": time.UnixMilli(1e12 + 500)},
 			}, nil))(t)
@@ -82,7 +83,7 @@ func TestAMessageIsIntactWhicheverWayItTravels(t *testing.T) {
 	}
 	receivers := map[string]func() letter{
 		"AMQP": func() letter {
-			m := must(receiver.ReceiveMessages(ctx, 1, nil))(t)[0]
+			m := assert.Must(receiver.ReceiveMessages(ctx, 1, nil))(t)[0]
 			got := letter{string(m.Body), m.MessageID, *m.Subject, *m.CorrelationID, *m.ReplyTo, *m.ContentType, *m.TimeToLive, map[string]string{}}
 			for name, value := range m.ApplicationProperties {
 				if got.Properties[name] = fmt.Sprintf("%T %[1]v", value); name == "at" {
@@ -108,7 +109,7 @@ func TestAMessageIsIntactWhicheverWayItTravels(t *testing.T) {
 	for from, send := range senders {
 		for to, receive := range receivers {
 			send()
-			same(t, "from "+from+" to "+to, receive(), l)
+			assert.Same(t, "from "+from+" to "+to, receive(), l)
 		}
 	}
 }
@@ -121,9 +122,9 @@ func TestOtherAMQPBodiesArriveAsTheirBytes(t *testing.T) {
 		"text": {Value: "text"}, "\x00\xff": {Value: []byte{0, 255}}, "in parts": {Data: [][]byte{[]byte("in "), []byte("parts")}}, "\x00\x53\x77\x41": {Value: true},
 	} {
 		for range 2 {
-			must(0, sender.SendAMQPAnnotatedMessage(ctx, &azservicebus.AMQPAnnotatedMessage{Body: body}, nil))(t)
+			assert.Must(0, sender.SendAMQPAnnotatedMessage(ctx, &azservicebus.AMQPAnnotatedMessage{Body: body}, nil))(t)
 		}
-		same(t, "over HTTP", u.expect(http.StatusOK, "DELETE", "/q/messages/head", "").Body, want)
-		same(t, "from the CLI", u.Run("receive", "q"), want)
+		assert.Same(t, "over HTTP", u.expect(http.StatusOK, "DELETE", "/q/messages/head", "").Body, want)
+		assert.Same(t, "from the CLI", u.Run("receive", "q"), want)
 	}
 }

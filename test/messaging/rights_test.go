@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 const someLock = "03020100-0504-0706-0809-0a0b0c0d0e0f"
@@ -85,9 +86,9 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 			t.Errorf("%s %s in another namespace: %.200s", o.method, o.path, answer.Body)
 		}
 	}
-	same(t, "the entities after the refusals", u.Run("export"), before)
-	same(t, "the messages after the refusals", u.Run("peek", "a/q"), "secret\n")
-	same(t, "the queues that a sibling lists", sibling.Run("queue", "list", "--json"), "[]\n")
+	assert.Same(t, "the entities after the refusals", u.Run("export"), before)
+	assert.Same(t, "the messages after the refusals", u.Run("peek", "a/q"), "secret\n")
+	assert.Same(t, "the queues that a sibling lists", sibling.Run("queue", "list", "--json"), "[]\n")
 	holders["send"].fails(3, "listen", "receive", "a/q")
 	holders["listen"].fails(3, "send", "send", "a/q", "x")
 	holders["listen"].fails(3, "manage", "queue", "create", "a/x")
@@ -107,7 +108,7 @@ func TestAKeyForOneSubscription(t *testing.T) {
 	u.Run("subscription", "create", "t", "mine2")
 	u.send("t", "x")
 	reader := u.as(u.Key("reader", "listen", "t/subscriptions/mine"))
-	same(t, "its own message", reader.Run("receive", "t/subscriptions/mine"), "x")
+	assert.Same(t, "its own message", reader.Run("receive", "t/subscriptions/mine"), "x")
 	reader.fails(3, "covers only", "receive", "t/subscriptions/mine2")
 	// A lock is good only where it was given.
 	reader.expect(404, "DELETE", "/t/subscriptions/mine/messages/1/"+system(t, u.lock("t/subscriptions/mine2")).LockToken, "")
@@ -130,7 +131,7 @@ func TestForwardingNeedsTheRightToSendToTheTarget(t *testing.T) {
 	team.expect(201, "PUT", "/team/new", forwarding, "ServiceBusSupplementaryAuthorization", u.Key("writer", "send", "payroll").Token("payroll"))
 	team.Run("queue", "update", "team/new", "--lock", "9s")
 	team.send("team/new", "allowed")
-	same(t, "the target", u.drain("payroll"), []string{"allowed"})
+	assert.Same(t, "the target", u.drain("payroll"), []string{"allowed"})
 }
 
 func TestRevokingAKeyEndsItsLongPoll(t *testing.T) {
@@ -140,7 +141,7 @@ func TestRevokingAKeyEndsItsLongPoll(t *testing.T) {
 	u.send("q", "before")
 	awaitEmpty(u, "q")
 	u.Run("key", "revoke", "reader")
-	same(t, "the follower's status", follower.Wait(), 3)
+	assert.Same(t, "the follower's status", follower.Wait(), 3)
 	u.send("q", "after")
-	same(t, "the queue", u.drain("q"), []string{"after"})
+	assert.Same(t, "the queue", u.drain("q"), []string{"after"})
 }

@@ -19,19 +19,13 @@ import (
 	client "example.com/halfway/client-agent"
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	listener "example.com/halfway/listener-agent"
 )
 
 func start(t *testing.T) *testbed.Node {
 	t.Parallel()
 	return testbed.StartNode(t)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // listen starts `halfway listen` as people do, without --json.
@@ -213,9 +207,9 @@ func TestSharedListenersRestartWithoutLoss(t *testing.T) {
 
 func newSender(t *testing.T, node *testbed.Node, path string, options ...client.Option) *client.Sender {
 	c, err := client.New(node.Credentials(node.Operator), options...)
-	must(t, err)
+	assert.OK(t, err)
 	sender, err := c.Sender(t.Context(), path)
-	must(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() {
 		sender.Close(t.Context())
 		_ = c.Close()
@@ -239,7 +233,7 @@ func TestASlowListenerLosesMessagesOnlyBesideAQuickOne(t *testing.T) {
 	// count returns how many messages arrived before an empty one.
 	count := func(pause time.Duration) <-chan int {
 		receiver, err := listener.Multicast(t.Context(), node.Credentials(node.Operator), "feed")
-		must(t, err)
+		assert.OK(t, err)
 		t.Cleanup(func() { receiver.Shutdown(canceled()) })
 		counts := make(chan int, 2)
 		go func() {
@@ -258,7 +252,7 @@ func TestASlowListenerLosesMessagesOnlyBesideAQuickOne(t *testing.T) {
 	}
 	flood := func(messages int) {
 		sender := newSender(t, node, "feed")
-		must(t, sender.Send(t.Context(), append(slices.Repeat([][]byte{make([]byte, size)}, messages), nil)...))
+		assert.OK(t, sender.Send(t.Context(), append(slices.Repeat([][]byte{make([]byte, size)}, messages), nil)...))
 	}
 	slow := count(time.Second / perSecond)
 	flood(4 * perSecond)
@@ -279,29 +273,29 @@ func TestMessagesGoDirectAndOutliveTheNode(t *testing.T) {
 		t.Fatalf("with no listener: %v", err)
 	}
 	receiver, err := listener.OneWay(t.Context(), node.Credentials(node.Operator), "events")
-	must(t, err)
+	assert.OK(t, err)
 	defer receiver.Shutdown(canceled())
-	must(t, sender.Send(t.Context(), []byte("one"), []byte("two")))
+	assert.OK(t, sender.Send(t.Context(), []byte("one"), []byte("two")))
 	receives(t, receiver, "one")
 	receives(t, receiver, "two")
 	testbed.Eventually(t, "the link is direct", func() bool { return receiver.Status().Links[0].Route == "direct" })
 	node.Kill()
-	must(t, sender.Send(t.Context(), []byte("three")))
+	assert.OK(t, sender.Send(t.Context(), []byte("three")))
 	receives(t, receiver, "three")
 }
 
 func TestRelayedMessagesSurviveARestart(t *testing.T) {
 	node := start(t)
 	receiver, err := listener.Multicast(t.Context(), node.Credentials(node.Operator), "events", listener.NoDirect())
-	must(t, err)
+	assert.OK(t, err)
 	defer receiver.Shutdown(canceled())
 	sender := newSender(t, node, "events", client.NoDirect())
-	must(t, sender.Send(t.Context(), []byte("before")))
+	assert.OK(t, sender.Send(t.Context(), []byte("before")))
 	receives(t, receiver, "before")
 	node.Kill()
-	must(t, sender.Send(t.Context(), []byte("during")))
+	assert.OK(t, sender.Send(t.Context(), []byte("during")))
 	node.Restart()
-	must(t, sender.Send(t.Context(), []byte("after")))
+	assert.OK(t, sender.Send(t.Context(), []byte("after")))
 	receives(t, receiver, "during")
 	receives(t, receiver, "after")
 }

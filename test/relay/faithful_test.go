@@ -15,6 +15,7 @@ import (
 
 	"example.com/halfway/internal/socket"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/test/tools/tunnelload/load"
 )
 
@@ -74,8 +75,8 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 	if strings.Contains(tn.connect.Log(), closed) {
 		t.Error("the consumer learnt the target's address")
 	}
-	expectExit(t, node.Operator.Try("connect", "office/db", "-"), 1, "cannot connect to its target")
-	expectExit(t, node.Operator.Try("connect", "office/typo", "-"), 1, "no listener at /office/typo")
+	node.Operator.Try("connect", "office/db", "-").Expect(t, 1, "cannot connect to its target")
+	node.Operator.Try("connect", "office/typo", "-").Expect(t, 1, "no listener at /office/typo")
 
 	early := node.Operator.Serve("connect", "office/later")
 	expectRefused(t, early.Address)
@@ -87,10 +88,10 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 func TestUnixSocketsAtBothEnds(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "hw") // a socket's path must be short
-	must(t, err)
+	assert.OK(t, err)
 	defer os.RemoveAll(dir)
 	backend, err := net.Listen("unix", filepath.Join(dir, "target"))
-	must(t, err)
+	assert.OK(t, err)
 	serveOn(t, backend, echo)
 	node, entrance := testbed.StartNode(t), filepath.Join(dir, "entrance")
 	node.Operator.Serve("expose", "sock", "unix://"+backend.Addr().String())
@@ -101,10 +102,10 @@ func TestUnixSocketsAtBothEnds(t *testing.T) {
 		t.Errorf("the socket is open to others: %v, %v", info.Mode(), err)
 	}
 	conn, err := net.Dial("unix", entrance)
-	must(t, err)
+	assert.OK(t, err)
 	defer conn.Close()
 	_, _ = io.WriteString(conn, "hello")
-	must(t, socket.CloseWrite(conn))
+	assert.OK(t, socket.CloseWrite(conn))
 	if got, err := io.ReadAll(conn); string(got) != "hello" || err != nil {
 		t.Errorf("%q, %v", got, err)
 	}
@@ -132,7 +133,7 @@ func TestStandardInputAndOutput(t *testing.T) {
 		_, _ = io.CopyN(io.Discard, conn, 1)
 		conn.SetLinger(0)
 	}))
-	expectExit(t, node.Operator.WithInput("x").Try("connect", "cut", "-"), 1, "reset")
+	node.Operator.WithInput("x").Try("connect", "cut", "-").Expect(t, 1, "reset")
 }
 
 func source(sent *atomic.Int64) func(*net.TCPConn) {
@@ -180,7 +181,7 @@ func TestAbortedDownloadsLeaveNothingBehind(t *testing.T) {
 	for range 500 {
 		conn := dial(t, tn.connect.Address)
 		_, err := io.CopyN(io.Discard, conn, 200<<10)
-		must(t, err)
+		assert.OK(t, err)
 		conn.Close()
 	}
 	for i, agent := range agents {
@@ -190,7 +191,7 @@ func TestAbortedDownloadsLeaveNothingBehind(t *testing.T) {
 		}
 	}
 	_, err := io.CopyN(io.Discard, dial(t, tn.connect.Address), 64<<20)
-	must(t, err)
+	assert.OK(t, err)
 }
 
 func TestNoPayloadPassesTheNodeInTheClear(t *testing.T) {
@@ -207,7 +208,7 @@ func TestNoPayloadPassesTheNodeInTheClear(t *testing.T) {
 		payload := []byte(strings.Repeat("TOP-SECRET-", 5000))
 		_, _ = conn.Write(payload)
 		_, err := io.ReadFull(conn, make([]byte, len(payload)))
-		must(t, err)
+		assert.OK(t, err)
 		seen := tap.Recorded()
 		if len(seen) < 4*len(payload) || !bytes.Contains(seen, []byte(`"type":"offer"`)) {
 			t.Errorf("%s: the wiretap missed the traffic: %d bytes", transport, len(seen))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/test/tools/tunnelload/load"
 )
 
@@ -34,7 +35,7 @@ func startTunnel(listener, consumer testbed.Client, path, target string, flags .
 // serve runs handle for each connection to a new backend, and returns its address.
 func serve(t *testing.T, handle func(*net.TCPConn)) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	assert.OK(t, err)
 	serveOn(t, l, func(conn net.Conn) { handle(conn.(*net.TCPConn)) })
 	return l.Addr().String()
 }
@@ -75,22 +76,15 @@ func namedBackend(t *testing.T, name byte) string {
 
 func loadBackend(t *testing.T) string {
 	backend, err := load.Serve("127.0.0.1:0")
-	must(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() { backend.Close() })
 	return backend.Addr()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func dial(t *testing.T, address string) *net.TCPConn {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
-	must(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() { conn.Close() })
 	conn.SetDeadline(time.Now().Add(testbed.Patience))
 	return conn.(*net.TCPConn)
@@ -113,7 +107,7 @@ func tryEcho(conn net.Conn) error {
 func open(t *testing.T, address string) *net.TCPConn {
 	t.Helper()
 	conn := dial(t, address)
-	must(t, tryEcho(conn))
+	assert.OK(t, tryEcho(conn))
 	return conn
 }
 
@@ -121,7 +115,7 @@ func greeting(t *testing.T, conn net.Conn) byte {
 	t.Helper()
 	var name [1]byte
 	_, err := io.ReadFull(conn, name[:])
-	must(t, err)
+	assert.OK(t, err)
 	return name[0]
 }
 
@@ -139,22 +133,10 @@ func expectRefused(t *testing.T, address string) {
 	if err != nil && strings.Contains(err.Error(), "reset") {
 		return
 	}
-	must(t, err)
+	assert.OK(t, err)
 	defer conn.Close()
 	conn.SetDeadline(time.Now().Add(testbed.Patience))
 	expectReset(t, conn)
-}
-
-func expectExit(t *testing.T, result testbed.Result, status int, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if !strings.Contains(result.Stderr, word) {
-			t.Errorf("the error does not say %q: %s", word, result.Stderr)
-		}
-	}
-	if result.Status != status {
-		t.Errorf("exit status %d, want %d: %s", result.Status, status, result.Stderr)
-	}
 }
 
 func within(t *testing.T, limit time.Duration, what string, do func()) {

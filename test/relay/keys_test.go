@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestRefusalsExitThreeAndSayWhich(t *testing.T) {
@@ -24,7 +25,7 @@ func TestRefusalsExitThreeAndSayWhich(t *testing.T) {
 		{node.Operator.Key("idle", "publish", "/"), "lacks the"},
 	} {
 		for _, command := range [][]string{{"expose", "a/bc", "1"}, {"connect", "a/bc"}, {"connect", "a/bc", "-"}} {
-			expectExit(t, c.user.Try(command...), 3, c.says)
+			c.user.Try(command...).Expect(t, 3, c.says)
 		}
 	}
 }
@@ -48,9 +49,9 @@ func TestWrongUsageExitsTwo(t *testing.T) {
 		"invite":          "login hw1_abc",
 		"--host":          "serve --listen 127.0.0.1:0 --admin 127.0.0.1:0 --host https://relay.example",
 	} {
-		expectExit(t, node.Operator.Try(strings.Fields(command)...), 2, says)
+		node.Operator.Try(strings.Fields(command)...).Expect(t, 2, says)
 	}
-	expectExit(t, testbed.NewClient(t).Try("ls"), 2, "halfway login")
+	testbed.NewClient(t).Try("ls").Expect(t, 2, "halfway login")
 }
 
 func TestEndOfAKeyEndsItsConnections(t *testing.T) {
@@ -61,7 +62,7 @@ func TestEndOfAKeyEndsItsConnections(t *testing.T) {
 		tn := startTunnel(users["listener"], users["consumer"], side, echoBackend(t))
 		conn := open(t, tn.connect.Address)
 		node.Operator.Run("key", "rotate", side)
-		must(t, tryEcho(conn))
+		assert.OK(t, tryEcho(conn))
 		if side == "listener" {
 			node.Operator.Run("key", "revoke", side)
 		} else {
@@ -69,13 +70,13 @@ func TestEndOfAKeyEndsItsConnections(t *testing.T) {
 		}
 		within(t, 5*time.Second, "the end", func() { expectReset(t, conn) })
 		agent := map[string]testbed.Service{"listener": tn.expose, "consumer": tn.connect}[side]
-		expectExit(t, testbed.Result{Status: agent.Wait(), Stderr: agent.Log()}, 3, "revoked")
+		testbed.Result{Status: agent.Wait(), Stderr: agent.Log()}.Expect(t, 3, "revoked")
 	}
 
 	node.Operator.Serve("expose", "brief", echoBackend(t))
 	connect := node.Operator.Key("brief", "send", "/", "--expires", "6s").Serve("connect", "brief")
 	expectReset(t, open(t, connect.Address))
-	expectExit(t, testbed.Result{Status: connect.Wait(), Stderr: connect.Log()}, 3, "expired")
+	testbed.Result{Status: connect.Wait(), Stderr: connect.Log()}.Expect(t, 3, "expired")
 }
 
 func TestNamespacesAreApart(t *testing.T) {
@@ -87,10 +88,10 @@ func TestNamespacesAreApart(t *testing.T) {
 		if listing := other.Run("ls"); listing != "" {
 			t.Errorf("another namespace sees %q", listing)
 		}
-		expectExit(t, other.Try("connect", "office/db", "-"), 1, "no listener")
+		other.Try("connect", "office/db", "-").Expect(t, 1, "no listener")
 	}
-	expectExit(t, zenith.Try("ls", "--namespace", "acme"), 3)
-	expectExit(t, zenith.Try("namespace", "list"), 3, "operator")
+	zenith.Try("ls", "--namespace", "acme").Expect(t, 3)
+	zenith.Try("namespace", "list").Expect(t, 3, "operator")
 	if answer := testbed.Fetch(t, node.HTTP(), "GET", node.URL("/office"), "", "Host", "acme.localhost", "Authorization", zenith.Token("/")); answer.Status != http.StatusUnauthorized {
 		t.Errorf("another tenant's token: %d", answer.Status)
 	}
@@ -121,7 +122,7 @@ func TestPin(t *testing.T) {
 
 	impostor := node.Operator.Key("impostor", "listen", "/").Serve("expose", "a", echoBackend(t))
 	expectRefused(t, connect.Address)
-	expectExit(t, node.Operator.Try("connect", "a", "--pin", pin), 3, "not the pinned one")
+	node.Operator.Try("connect", "a", "--pin", pin).Expect(t, 3, "not the pinned one")
 	impostor.Stop()
 
 	node.Operator.Serve("expose", "a", echoBackend(t))
@@ -149,6 +150,6 @@ func TestLoginAndProfiles(t *testing.T) {
 		t.Errorf("only the unused key should never have been seen:\n%s", listing)
 	}
 	node.Operator.Run("key", "revoke", "first")
-	expectExit(t, testbed.NewClient(t).Try("login", first), 3, "revoked")
-	expectExit(t, node.Operator.With("HALFWAY_CA="+other.CAFile).Try("expose", "a", "1"), 1, "not trusted")
+	testbed.NewClient(t).Try("login", first).Expect(t, 3, "revoked")
+	node.Operator.With("HALFWAY_CA="+other.CAFile).Try("expose", "a", "1").Expect(t, 1, "not trusted")
 }

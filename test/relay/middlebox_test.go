@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 const proxyPassword = "pass#@:word"
@@ -95,8 +96,8 @@ func TestThroughAnAuthenticatingProxy(t *testing.T) {
 		}
 
 		raw, wrong := as(proxyPassword).Try("ls"), as("pass-wrong").Try("ls")
-		expectExit(t, raw, 2, "%23")
-		expectExit(t, wrong, 1, map[string]string{"http": "407", "socks5": "authentication failed"}[scheme])
+		raw.Expect(t, 2, "%23")
+		wrong.Expect(t, 1, map[string]string{"http": "407", "socks5": "authentication failed"}[scheme])
 		if printed := raw.Stderr + wrong.Stderr; strings.Contains(printed, "pass#") || strings.Contains(printed, "pass-") {
 			t.Errorf("the password was printed: %s", printed)
 		}
@@ -104,7 +105,7 @@ func TestThroughAnAuthenticatingProxy(t *testing.T) {
 		// 0.0.0.0 is this machine, but unlike 127.0.0.1 is not exempt from the proxy.
 		plain, before := user.Via(strings.Replace(node.Address, "127.0.0.1", "0.0.0.0", 1)), uses.Load()
 		plain = plain.With("HALFWAY_CONNECTION_STRING=" + plain.ConnectionString() + ";UseDevelopmentEmulator=true")
-		expectExit(t, plain.Try("ls"), 1, "through the proxy")
+		plain.Try("ls").Expect(t, 1, "through the proxy")
 		if plain.With("NO_PROXY=0.0.0.0").Run("ls"); uses.Load() != before {
 			t.Error("NO_PROXY is ignored")
 		}
@@ -152,9 +153,9 @@ func TestBehindNginx(t *testing.T) {
 	t.Parallel()
 	dir, front := t.TempDir(), testbed.FreeAddress(t)
 	node := testbed.StartNode(t, "--host", front, "--trusted-proxies", "127.0.0.1")
-	must(t, exec.Command("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=nginx",
+	assert.OK(t, exec.Command("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=nginx",
 		"-addext", "subjectAltName=IP:127.0.0.1", "-keyout", filepath.Join(dir, "key.pem"), "-out", filepath.Join(dir, "cert.pem")).Run())
-	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, dir, front, node.Address), 0o600))
+	assert.OK(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, dir, front, node.Address), 0o600))
 	testbed.Start(t, exec.Command("nginx", "-e", "stderr", "-c", filepath.Join(dir, "nginx.conf")))
 
 	user := node.Operator.With("HALFWAY_CA=" + filepath.Join(dir, "cert.pem"))

@@ -14,6 +14,7 @@ import (
 
 	client "example.com/halfway/client-agent"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/internal/wire"
 	listener "example.com/halfway/listener-agent"
 	"example.com/halfway/test/tools/tunnelload/load"
@@ -23,7 +24,7 @@ import (
 func hold(t *testing.T, address string) (progress func(), longestStall func() time.Duration) {
 	ctx, cancel := context.WithCancel(t.Context())
 	holding, err := load.Hold(ctx, address, testbed.Patience, 5*time.Millisecond)
-	must(t, err)
+	assert.OK(t, err)
 	progress = func() {
 		t.Helper()
 		before := holding.Verified()
@@ -34,7 +35,7 @@ func hold(t *testing.T, address string) (progress func(), longestStall func() ti
 		t.Helper()
 		cancel()
 		stall, err := holding.Wait()
-		must(t, err)
+		assert.OK(t, err)
 		return stall
 	}
 }
@@ -94,11 +95,11 @@ func TestSilentlyDiscardedConnectionsAreReplaced(t *testing.T) {
 			box.Silence()
 			within(t, wire.Silence+5*time.Second, "noticing", func() {
 				if busy {
-					must(t, tryEcho(conn))
+					assert.OK(t, tryEcho(conn))
 				}
 				tn.expose.AwaitLog("connected to the node")
 				tn.connect.AwaitLog("connected to the node")
-				must(t, tryEcho(conn))
+				assert.OK(t, tryEcho(conn))
 			})
 		})
 	}
@@ -114,7 +115,7 @@ func TestHeartbeatsKeepIdleConnectionsOpen(t *testing.T) {
 	tn := startTunnel(user, user, "a", echoBackend(t))
 	conn, connections := open(t, tn.connect.Address), box.Accepted()
 	time.Sleep(2 * forgetsAfter)
-	must(t, tryEcho(conn))
+	assert.OK(t, tryEcho(conn))
 	open(t, tn.connect.Address)
 	if box.Accepted() != connections || !strings.Contains(node.Operator.Run("ls"), "listeners: 1") {
 		t.Errorf("the agents had to dial %d more times", box.Accepted()-connections)
@@ -127,11 +128,11 @@ func TestRestartedListenerGetsItsNameBack(t *testing.T) {
 	box := testbed.StartForwarder(t, "127.0.0.1:0", node.Address)
 	owner, rival := node.Operator.Key("owner", "listen", "/"), node.Operator.Key("rival", "listen", "/")
 	tn := startTunnel(owner.Via(box.Address), node.Operator, "a", namedBackend(t, '1'))
-	expectExit(t, owner.Try("expose", "a", "1"), 1, "already has a listener", "--shared")
+	owner.Try("expose", "a", "1").Expect(t, 1, "already has a listener", "--shared")
 
 	box.Silence()
 	tn.expose.Kill()
-	expectExit(t, rival.Try("expose", "a", "1"), 1, "already has a listener")
+	rival.Try("expose", "a", "1").Expect(t, 1, "already has a listener")
 	var second testbed.Service
 	within(t, 5*time.Second, "serving again", func() {
 		second = owner.Serve("expose", "a", namedBackend(t, '2'))
@@ -145,7 +146,7 @@ func TestRestartedListenerGetsItsNameBack(t *testing.T) {
 
 	second.Kill()
 	node.Restart()
-	expectExit(t, rival.Try("expose", "a", "1"), 1, `reserved for key "owner"`)
+	rival.Try("expose", "a", "1").Expect(t, 1, `reserved for key "owner"`)
 	if listing := node.Operator.Run("ls"); listing != "" {
 		t.Errorf("a reserved name is listed: %s", listing)
 	}
@@ -172,7 +173,7 @@ func TestNodeDrains(t *testing.T) {
 	conn := open(t, tn.connect.Address)
 	node.Signal(syscall.SIGTERM)
 	tn.connect.AwaitLog("shutting down")
-	must(t, tryEcho(conn))
+	assert.OK(t, tryEcho(conn))
 	conn.Close()
 	if status := node.Wait(); status != 0 {
 		t.Errorf("exit status %d", status)
@@ -184,7 +185,7 @@ func TestEachRedialResolvesAgain(t *testing.T) {
 	var lastByte atomic.Uint32
 	lastByte.Store(1)
 	dns, err := net.ListenPacket("udp", "127.0.0.1:0")
-	must(t, err)
+	assert.OK(t, err)
 	defer dns.Close()
 	go func() {
 		for buffer := make([]byte, 1500); ; {
@@ -210,20 +211,20 @@ func TestEachRedialResolvesAgain(t *testing.T) {
 	node := testbed.StartNode(t, "--host", "relay.test")
 	c := node.Credentials(node.Operator)
 	endpoint, err := listener.Expose(t.Context(), c, "a", echoBackend(t), listener.NoDirect())
-	must(t, err)
+	assert.OK(t, err)
 	defer endpoint.Shutdown(t.Context())
 	consumer, err := client.New(c, client.NoDirect())
-	must(t, err)
+	assert.OK(t, err)
 	defer consumer.Close()
 	conn, err := consumer.Dial(t.Context(), "a")
-	must(t, err)
+	assert.OK(t, err)
 	defer conn.Close()
-	must(t, tryEcho(conn))
+	assert.OK(t, tryEcho(conn))
 
 	node.Kill()
 	lastByte.Store(2)
 	testbed.StartNode(t, "--host", "relay.test", "--data", node.DataDir, "--listen", strings.Replace(node.Address, "127.0.0.1", "127.0.0.2", 1))
-	must(t, tryEcho(conn))
+	assert.OK(t, tryEcho(conn))
 }
 
 // The offer to resume is lost with the first listener, whose successor ends the wait.

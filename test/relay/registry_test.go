@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	listener "example.com/halfway/listener-agent"
 	"example.com/halfway/registry"
 )
@@ -78,7 +79,7 @@ func TestFeedsAreALinkedTree(t *testing.T) {
 	}
 
 	var page registry.Page
-	must(t, json.Unmarshal([]byte(testbed.Fetch(t, web, "GET", node.URL("/SHOP"), "", "Accept", "text/html;q=0.5, application/json").Body), &page))
+	assert.OK(t, json.Unmarshal([]byte(testbed.Fetch(t, web, "GET", node.URL("/SHOP"), "", "Accept", "text/html;q=0.5, application/json").Body), &page))
 	if len(page.Entries) != 1 || page.Entries[0].Name != awkward || page.Entries[0].Counts != nil {
 		t.Errorf("as JSON: %+v", page)
 	}
@@ -97,16 +98,16 @@ func TestListingIsPaged(t *testing.T) {
 	node := testbed.StartNode(t)
 	for i := range registry.DefaultPageSize + 1 {
 		l, err := listener.Listen(t.Context(), node.Credentials(node.Operator), fmt.Sprintf("site/%03d", i), listener.Listed())
-		must(t, err)
+		assert.OK(t, err)
 		defer l.Close()
 	}
 	var page registry.Page
-	must(t, json.Unmarshal([]byte(testbed.Fetch(t, node.HTTP(), "GET", node.URL("/site"), "", "Accept", "application/json").Body), &page))
+	assert.OK(t, json.Unmarshal([]byte(testbed.Fetch(t, node.HTTP(), "GET", node.URL("/site"), "", "Accept", "application/json").Body), &page))
 	if len(page.Entries) != registry.DefaultPageSize || page.Next == "" {
 		t.Errorf("%d entries, next %q", len(page.Entries), page.Next)
 	}
 	if lines := strings.Count(node.Operator.Run("ls", "site"), "stream, listeners: 1\n"); lines != registry.DefaultPageSize+1 {
 		t.Errorf("ls shows %d", lines)
 	}
-	expectExit(t, node.Operator.Try("ls", "nowhere"), 1, "nothing at /nowhere")
+	node.Operator.Try("ls", "nowhere").Expect(t, 1, "nothing at /nowhere")
 }

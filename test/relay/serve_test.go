@@ -13,6 +13,7 @@ import (
 	"example.com/halfway/internal/store"
 	"example.com/halfway/internal/store/engine"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestFirstStart(t *testing.T) {
@@ -31,37 +32,37 @@ func TestFirstStart(t *testing.T) {
 		}
 	}
 	operator, err := os.ReadFile(filepath.Join(data, "connection-string"))
-	must(t, err)
+	assert.OK(t, err)
 	_, port, _ := net.SplitHostPort(address)
 	secret, found := strings.CutPrefix(strings.TrimSpace(string(operator)), "Endpoint=sb://localhost:"+port+"/;SharedAccessKeyName=RootManageSharedAccessKey;SharedAccessKey=")
 	if status, printed := serve.Stop(), serve.Output()+serve.Log(); !found || status != 0 || strings.Contains(printed, secret) || strings.Contains(printed, "hw1_") {
 		t.Errorf("exit status %d, having printed:\n%s", status, printed)
 	}
-	expectExit(t, user.Try("health"), 1)
+	user.Try("health").Expect(t, 1)
 }
 
 func TestOperatorSecretFromAFile(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "secret")
-	must(t, os.WriteFile(file, []byte("\xef\xbb\xbf a-secret-known-in-advance \r\n"), 0o600))
+	assert.OK(t, os.WriteFile(file, []byte("\xef\xbb\xbf a-secret-known-in-advance \r\n"), 0o600))
 	node := testbed.StartNode(t, "--root-key-file", file)
 	if !strings.HasSuffix(node.Operator.ConnectionString(), "SharedAccessKey=a-secret-known-in-advance") {
 		t.Error(node.Operator.ConnectionString())
 	}
-	must(t, os.WriteFile(file, []byte("short"), 0o600))
-	expectExit(t, testbed.NewClient(t).Try("serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--root-key-file", file), 2, "at least 16")
+	assert.OK(t, os.WriteFile(file, []byte("short"), 0o600))
+	testbed.NewClient(t).Try("serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--root-key-file", file).Expect(t, 2, "at least 16")
 }
 
 func TestNewerStoreIsRefused(t *testing.T) {
 	t.Parallel()
 	data := t.TempDir()
 	s, err := engine.Open(t.Context(), engine.Config{DataDir: data})
-	must(t, err)
+	assert.OK(t, err)
 	var batch store.Batch
 	batch.Put([]byte(store.FormatKey), []byte(strconv.Itoa(store.FormatVersion+1)))
-	must(t, s.Commit(t.Context(), &batch))
-	must(t, s.Close())
-	expectExit(t, testbed.NewClient(t).Try("serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", data), 2, "newer Halfway")
+	assert.OK(t, s.Commit(t.Context(), &batch))
+	assert.OK(t, s.Close())
+	testbed.NewClient(t).Try("serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", data).Expect(t, 2, "newer Halfway")
 }
 
 func TestCertificateNames(t *testing.T) {

@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestSharedListeners(t *testing.T) {
 	t.Parallel()
 	node := testbed.StartNode(t)
 	first := node.Operator.Serve("expose", "a", namedBackend(t, '1'), "--shared")
-	expectExit(t, node.Operator.Try("expose", "a", "1"), 1, "--shared")
+	node.Operator.Try("expose", "a", "1").Expect(t, 1, "--shared")
 	second := node.Operator.Serve("expose", "a", namedBackend(t, '2'), "--shared")
 	broken := node.Operator.Serve("expose", "a", testbed.FreeAddress(t), "--shared")
 	entrance := node.Operator.Serve("connect", "a").Address
@@ -39,7 +40,7 @@ func TestSharedListeners(t *testing.T) {
 			t.Fatal("a draining listener got a new connection")
 		}
 	}
-	must(t, tryEcho(served['1']))
+	assert.OK(t, tryEcho(served['1']))
 	served['1'].Close()
 	if status := first.Wait(); status != 0 {
 		t.Errorf("exit status %d", status)
@@ -81,7 +82,7 @@ func TestListenerIsReplacedWhileItDrains(t *testing.T) {
 	testbed.Eventually(t, "the name is free", func() bool { return node.Operator.Run("ls") == "" })
 	node.Operator.Serve("expose", "a", namedBackend(t, '2'))
 	node.Restart()
-	must(t, tryEcho(old))
+	assert.OK(t, tryEcho(old))
 	testbed.Eventually(t, "the new listener is back", func() bool { return node.Operator.Run("ls") != "" })
 	if greeting(t, dial(t, tn.connect.Address)) != '2' {
 		t.Error("the old listener got a new connection")

@@ -14,16 +14,17 @@ import (
 
 	"example.com/halfway/internal/status"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestAnEntryThatCannotStartIsRetriedAlone(t *testing.T) {
 	t.Parallel()
 	node := testbed.StartNode(t)
-	user, target := alone(t, node.Operator.Key("site", "listen,send", "site")), backend(t, 'a')
-	rival := alone(t, node.Operator).Serve("expose", "site/taken", target)
+	user, target := node.Operator.Key("site", "listen,send", "site").Alone(), backend(t, 'a')
+	rival := node.Operator.Alone().Serve("expose", "site/taken", target)
 	good, busy, taken, admin := testbed.FreeAddress(t), testbed.FreeAddress(t), testbed.FreeAddress(t), testbed.FreeAddress(t)
 	squatter, err := net.Listen("tcp", busy)
-	must(t, err)
+	assert.OK(t, err)
 	defer squatter.Close()
 	entries := expose("site/good", target) + connect("site/good", good) + connect("site/good", busy) +
 		expose("site/taken", backend(t, 'b')) + connect("site/taken", taken)
@@ -35,17 +36,17 @@ func TestAnEntryThatCannotStartIsRetriedAlone(t *testing.T) {
 		failed := agent.Event("failed")
 		failures[failed["path"]] = failed["error"]
 	}
-	expectText(t, failures["site/good"], "address already in use")
-	expectText(t, failures["site/taken"], "already has a listener")
-	expectText(t, failures["elsewhere"], `"site"`)
+	assert.Contains(t, failures["site/good"], "address already in use")
+	assert.Contains(t, failures["site/taken"], "already has a listener")
+	assert.Contains(t, failures["elsewhere"], `"site"`)
 	reach(t, good, 'a')
-	expectText(t, user.Run("status"), "failed", "already has a listener")
-	expectText(t, probe(t, admin, "/readyz").Body, "expose elsewhere: failed")
-	expectText(t, probe(t, admin, "/metrics").Body, "halfway_agent_ready 0",
+	assert.Contains(t, user.Run("status"), "failed", "already has a listener")
+	assert.Contains(t, probe(t, admin, "/readyz").Body, "expose elsewhere: failed")
+	assert.Contains(t, probe(t, admin, "/metrics").Body, "halfway_agent_ready 0",
 		fmt.Sprintf(`halfway_agent_entry_up{address=%q,kind="connect",path="site/good"} 0`, busy),
 		fmt.Sprintf(`halfway_agent_streams{address=%q,kind="connect",path="site/good"} 1`, good))
 
-	must(t, squatter.Close())
+	assert.OK(t, squatter.Close())
 	rival.Stop()
 	reach(t, busy, 'a')
 	reach(t, taken, 'b')
@@ -54,14 +55,14 @@ func TestAnEntryThatCannotStartIsRetriedAlone(t *testing.T) {
 
 	page := projectFile(t, "docs/monitoring.md")
 	for _, metric := range regexp.MustCompile(`# TYPE (halfway_\w+) (\w+)`).FindAllStringSubmatch(probe(t, admin, "/metrics").Body, -1) {
-		expectText(t, page, "| `"+metric[1]+"` | "+metric[2]+" |")
+		assert.Contains(t, page, "| `"+metric[1]+"` | "+metric[2]+" |")
 	}
 }
 
 func TestProbesFollowTheNodeAndTheDrain(t *testing.T) {
 	t.Parallel()
 	node := testbed.StartNode(t)
-	user, local, admin, moved := alone(t, node.Operator), testbed.FreeAddress(t), testbed.FreeAddress(t), testbed.FreeAddress(t)
+	user, local, admin, moved := node.Operator.Alone(), testbed.FreeAddress(t), testbed.FreeAddress(t), testbed.FreeAddress(t)
 	entries := "drain-timeout = '10m'\n" + expose("db", backend(t, 'a')) + connect("db", local) + connect("absent", "0")
 	file := newFile(t, fmt.Sprintf("admin = %q\n", admin)+entries)
 	node.Kill()
@@ -71,14 +72,14 @@ func TestProbesFollowTheNodeAndTheDrain(t *testing.T) {
 		t.Errorf("without a node, /livez is %d and /readyz %d", live.Status, ready.Status)
 	}
 	awaitEntry(user, "an entry that waits for the node", func(e status.Entry) bool { return e.State == status.Starting })
-	expectText(t, user.Run("status"), "not connected")
+	assert.Contains(t, user.Run("status"), "not connected")
 	node.Restart()
 	awaitReadiness(t, admin, http.StatusOK)
 	user.Run("health", "--admin", admin)
 
 	save(t, file, fmt.Sprintf("admin = %q\n", node.Admin)+entries)
-	expectText(t, agent.Event("reload-failed")["error"], "address already in use")
-	expectText(t, probe(t, admin, "/metrics").Body, "halfway_agent_config_current 0", `halfway_agent_reloads_total{result="failed"} 1`)
+	assert.Contains(t, agent.Event("reload-failed")["error"], "address already in use")
+	assert.Contains(t, probe(t, admin, "/metrics").Body, "halfway_agent_config_current 0", `halfway_agent_reloads_total{result="failed"} 1`)
 	save(t, file, fmt.Sprintf("admin = %q\n", moved)+entries)
 	expectReload(t, agent, 0, 0, 3)
 
@@ -86,7 +87,7 @@ func TestProbesFollowTheNodeAndTheDrain(t *testing.T) {
 	agent.Signal(syscall.SIGTERM)
 	awaitReadiness(t, moved, http.StatusServiceUnavailable)
 	expectOpen(t, "while draining", conn, 'a')
-	must(t, conn.Close())
+	assert.OK(t, conn.Close())
 	if exit := agent.Wait(); exit != 0 {
 		t.Errorf("exit status %d", exit)
 	}
@@ -99,7 +100,7 @@ func TestHTTPKeysAndTheFilesThatTheyName(t *testing.T) {
 	defer site.Close()
 	file := newFile(t, expose("site", site.URL, "public = true", "host-header = 'inner'", "basic-auth-file = 'users'", "allow-ip = ['127.0.0.1', '::1']"))
 	users := save(t, filepath.Join(filepath.Dir(file), "users"), "ann:first\n")
-	agent := alone(t, node.Operator).Serve("agent", "--config", file)
+	agent := node.Operator.Alone().Serve("agent", "--config", file)
 	get := func(password string) testbed.Answer {
 		return testbed.Fetch(t, node.HTTP(), http.MethodGet, strings.Replace(agent.Address, "://", "://ann:"+password+"@", 1), "")
 	}
@@ -117,7 +118,7 @@ func TestThreeHundredEntriesShareOneControlChannel(t *testing.T) {
 	const count = 300
 	node := testbed.StartNode(t)
 	front := testbed.StartForwarder(t, "127.0.0.1:0", node.Address)
-	office, laptop := alone(t, node.Operator.Via(front.Address)), alone(t, node.Operator)
+	office, laptop := node.Operator.Via(front.Address).Alone(), node.Operator.Alone()
 	targets := []string{backend(t, 'a'), backend(t, 'b'), backend(t, 'c')}
 	var exposes, connects string
 	for i := range count {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestMistakesAreNamedWithTheirLine(t *testing.T) {
@@ -50,22 +51,22 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"\nprofile = 'work'":                              `line 2: there is no profile "work"`,
 	} {
 		result := user.Try("agent", "--check", "--config", newFile(t, text))
-		if expectExit(t, result, 2, "agent.toml, "+want); strings.Contains(result.Stderr, secret) {
+		if result.Expect(t, 2, "agent.toml, "+want); strings.Contains(result.Stderr, secret) {
 			t.Errorf("the secret is shown: %s", result.Stderr)
 		}
 	}
-	expectExit(t, user.Try("agent", "--config", newFile(t, db+"a = 1\n"+connect("db", "x"))), 2, "line 5", "line 8")
+	user.Try("agent", "--config", newFile(t, db+"a = 1\n"+connect("db", "x"))).Expect(t, 2, "line 5", "line 8")
 
 	_, example, _ := strings.Cut(projectFile(t, "docs/sidecar.md"), "```toml\n")
 	example, _, _ = strings.Cut(example, "```")
 	file := newFile(t, example)
 	save(t, filepath.Join(filepath.Dir(file), "invite"), key)
-	expectText(t, user.Run("agent", "--check", "--config", file), "Entries: 3")
+	assert.Contains(t, user.Run("agent", "--check", "--config", file), "Entries: 3")
 
 	_, example, _ = strings.Cut(projectFile(t, "packaging/kubernetes/sidecar.yaml"), "agent.toml: |\n")
 	example, _, _ = strings.Cut(example, "---")
 	save(t, file, strings.Replace(example, "/run/secrets/halfway/", "", 1))
-	expectText(t, user.Run("agent", "--check", "--config", file), "Entries: 2")
+	assert.Contains(t, user.Run("agent", "--check", "--config", file), "Entries: 2")
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -77,7 +78,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"spaces":  func(text string) string { return "\n \t" + strings.ReplaceAll(text, "\n", " \t\n  ") },
 		"utf16": func(text string) string {
 			encoded, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
-			must(t, err)
+			assert.OK(t, err)
 			return encoded
 		},
 	} {
@@ -87,7 +88,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		_, port, _ := strings.Cut(local, ":")
 		file := save(t, filepath.Join(folder, "agent.toml"), saved("# Café\nCredentials = 'clé.txt'\nCA = 'ca.pem'\nno_direct = true\n"+
 			"connect = [{path = ' "+name+"/café ', local = "+port+"}]\n[[Expose]]\nPath = '"+name+"/café'\ntarget = '"+target+"'\n"))
-		alone(t, testbed.NewClient(t)).Serve("agent", "--config", file)
+		testbed.NewClient(t).Alone().Serve("agent", "--config", file)
 		reach(t, local, 'a')
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,34 +14,20 @@ import (
 
 	"example.com/halfway/internal/status"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/internal/textfile"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// alone gives a user a folder for sockets, so that status sees only this test's agents.
-func alone(t *testing.T, c testbed.Client) testbed.Client {
-	folder, err := os.MkdirTemp("", "run") // t.TempDir is too long for a socket
-	must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(folder) })
-	return c.With(status.FolderVariable + "=" + folder)
-}
 
 // save replaces a file as editors do, by renaming.
 func save(t *testing.T, path, text string) string {
 	t.Helper()
-	must(t, textfile.Write(path, text, 0o600))
+	assert.OK(t, textfile.Write(path, text, 0o600))
 	return path
 }
 
 func projectFile(t *testing.T, path string) string {
 	text, err := textfile.Read(filepath.Join(testbed.Root(t), path))
-	must(t, err)
+	assert.OK(t, err)
 	return text
 }
 
@@ -61,7 +46,7 @@ func connect(path, local string, keys ...string) string {
 // backend answers each byte with its name.
 func backend(t *testing.T, name byte) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
@@ -109,23 +94,6 @@ func expectOpen(t *testing.T, what string, conn net.Conn, name byte) {
 	if got := answer(conn); got != name {
 		t.Fatalf("%s: the answer is %q, want %q", what, got, name)
 	}
-}
-
-func expectText(t *testing.T, text string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			t.Errorf("%q is missing from:\n%s", want, text)
-		}
-	}
-}
-
-func expectExit(t *testing.T, result testbed.Result, exit int, wanted ...string) {
-	t.Helper()
-	if result.Status != exit {
-		t.Errorf("exit status %d, want %d: %s", result.Status, exit, result.Stderr)
-	}
-	expectText(t, result.Stderr, wanted...)
 }
 
 func expectReload(t *testing.T, agent *testbed.Process, started, stopped, unchanged int) {

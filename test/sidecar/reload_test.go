@@ -10,11 +10,12 @@ import (
 
 	"example.com/halfway/internal/status"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestReloadTouchesOnlyWhatChanged(t *testing.T) {
 	t.Parallel()
-	user := alone(t, testbed.StartNode(t).Operator)
+	user := testbed.StartNode(t).Operator.Alone()
 	a, b := backend(t, 'a'), backend(t, 'b')
 	same, changed, gone, added := testbed.FreeAddress(t), testbed.FreeAddress(t), testbed.FreeAddress(t), testbed.FreeAddress(t)
 	const top = "drain-timeout = \"10m\"\n"
@@ -41,17 +42,17 @@ func TestReloadTouchesOnlyWhatChanged(t *testing.T) {
 	testbed.Eventually(t, "the drained entries are gone", func() bool { return len(reports(user)[0].Entries) == 5 })
 
 	save(t, file, next+"lokal = 1\n")
-	expectText(t, agent.Event("reload-failed")["error"], "line 23", `did you mean "local"`)
-	expectText(t, user.Run("status"), "Not reloaded", "line 23")
+	assert.Contains(t, agent.Event("reload-failed")["error"], "line 23", `did you mean "local"`)
+	assert.Contains(t, user.Run("status"), "Not reloaded", "line 23")
 	save(t, file, "")
-	expectText(t, agent.Event("reload-failed")["error"], "is empty")
-	must(t, os.Remove(file))
-	expectText(t, agent.Event("reload-failed")["error"], "cannot read")
+	assert.Contains(t, agent.Event("reload-failed")["error"], "is empty")
+	assert.OK(t, os.Remove(file))
+	assert.Contains(t, agent.Event("reload-failed")["error"], "cannot read")
 	reach(t, added, 'a')
 
 	// A new drain timeout restarts nothing, and then cuts what outlasts it.
 	next = strings.Replace(next, "10m", "100ms", 1)
-	must(t, os.WriteFile(file, []byte(next), 0o600))
+	assert.OK(t, os.WriteFile(file, []byte(next), 0o600))
 	expectReload(t, agent.Process, 0, 0, 5)
 	agent.Signal(syscall.SIGHUP)
 	expectReload(t, agent.Process, 0, 0, 5)
@@ -66,15 +67,15 @@ func TestReloadTouchesOnlyWhatChanged(t *testing.T) {
 
 func TestReloadFollowsASwappedLink(t *testing.T) {
 	t.Parallel()
-	user, folder, local := alone(t, testbed.StartNode(t).Operator), t.TempDir(), testbed.FreeAddress(t)
+	user, folder, local := testbed.StartNode(t).Operator.Alone(), t.TempDir(), testbed.FreeAddress(t)
 	// This is how Kubernetes updates a mounted ConfigMap.
 	publish := func(version, target string) {
 		save(t, filepath.Join(folder, version, "agent.toml"), expose("db", target)+connect("db", local))
-		must(t, os.Symlink(version, filepath.Join(folder, "..next")))
-		must(t, os.Rename(filepath.Join(folder, "..next"), filepath.Join(folder, "..data")))
+		assert.OK(t, os.Symlink(version, filepath.Join(folder, "..next")))
+		assert.OK(t, os.Rename(filepath.Join(folder, "..next"), filepath.Join(folder, "..data")))
 	}
 	publish("..1", backend(t, 'a'))
-	must(t, os.Symlink("..data/agent.toml", filepath.Join(folder, "agent.toml")))
+	assert.OK(t, os.Symlink("..data/agent.toml", filepath.Join(folder, "agent.toml")))
 	user.Serve("agent", "--config", filepath.Join(folder, "agent.toml"))
 	_ = reach(t, local, 'a').Close()
 	publish("..2", backend(t, 'b'))
@@ -84,7 +85,7 @@ func TestReloadFollowsASwappedLink(t *testing.T) {
 func TestNewCredentialsCutNoConnection(t *testing.T) {
 	t.Parallel()
 	node := testbed.StartNode(t)
-	user := alone(t, testbed.NewClient(t))
+	user := testbed.NewClient(t).Alone()
 	file := newFile(t, "credentials = 'invite'\ndrain-timeout = '1ms'\n[[connect]]\npath = 'db'\n"+expose("db", backend(t, 'a')))
 	key := save(t, filepath.Join(filepath.Dir(file), "invite"), inviteOf(node, "old"))
 	agent := user.Serve("agent", "--config", file)
@@ -94,7 +95,7 @@ func TestNewCredentialsCutNoConnection(t *testing.T) {
 	revoked := inviteOf(node, "wrong")
 	node.Operator.Run("key", "revoke", "wrong")
 	save(t, key, revoked)
-	expectText(t, agent.Event("reload-failed")["error"], "do not work")
+	assert.Contains(t, agent.Event("reload-failed")["error"], "do not work")
 	expectOpen(t, "after a refused key", before, 'a')
 
 	fresh := inviteOf(node, "new")

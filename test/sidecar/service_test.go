@@ -9,6 +9,7 @@ import (
 
 	"example.com/halfway/internal/status"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // newMachine returns root on a machine whose /tmp, /run and units are its own, and
@@ -65,22 +66,22 @@ func TestServiceUnderSystemd(t *testing.T) {
 	const file, unit = `/tmp/my "100%" agent.toml`, "/etc/systemd/system/halfway-agent.service"
 	write := func(text string) { inside(t, root, `printf %s "$2" >"$1"`, file, text) }
 	write("[[expose]]\n")
-	expectExit(t, root.Try("service", "install", "--config", file), 2, "line 1")
+	root.Try("service", "install", "--config", file).Expect(t, 2, "line 1")
 	write(expose("db", backend(t, 'a')) + connect("db", local))
-	expectExit(t, root.With("HALFWAY_CONNECTION_STRING="+invite).Try("service", "install", "--config", file), 2, `credentials = "FILE"`)
-	expectExit(t, root.Try("service", "uninstall"), 1, "is not installed")
-	expectExit(t, root.With(asNobody).Try("service", "uninstall"), 1, "needs root")
+	root.With("HALFWAY_CONNECTION_STRING="+invite).Try("service", "install", "--config", file).Expect(t, 2, `credentials = "FILE"`)
+	root.Try("service", "uninstall").Expect(t, 1, "is not installed")
+	root.With(asNobody).Try("service", "uninstall").Expect(t, 1, "needs root")
 
 	root.Run("login", invite)
 	root.Run("service", "install", "--config", file)
-	expectExit(t, root.Try("service", "install", "--config", file), 1, "installed already")
+	root.Try("service", "install", "--config", file).Expect(t, 1, "installed already")
 	if complaints := inside(t, root, "systemd-analyze verify "+unit); complaints != "" {
 		t.Errorf("systemd says: %s", complaints)
 	}
-	expectText(t, inside(t, root, "SYSTEMD_LOG_LEVEL=debug systemd-analyze verify "+unit+" 2>&1 | grep 'Command Line: /tmp'"),
+	assert.Contains(t, inside(t, root, "SYSTEMD_LOG_LEVEL=debug systemd-analyze verify "+unit+" 2>&1 | grep 'Command Line: /tmp'"),
 		`/tmp/bin/halfway agent --config "/tmp/my \"100%\" agent.toml" --profile default`)
 	text := inside(t, root, "cat "+unit)
-	if expectText(t, text, "User=root", "WantedBy=multi-user.target"); strings.Contains(text, invite) {
+	if assert.Contains(t, text, "User=root", "WantedBy=multi-user.target"); strings.Contains(text, invite) {
 		t.Error("the unit, which anyone can read, holds the secret")
 	}
 
@@ -93,7 +94,7 @@ func TestServiceUnderSystemd(t *testing.T) {
 
 	root.Run("service", "uninstall")
 	root.Run("service", "install", "--user", "--name", "lab", "--config", file)
-	expectText(t, inside(t, root, "cd ~/.config/systemd/user; systemd-analyze verify ./*; cat halfway-agent-lab.service"), "WantedBy=default.target")
+	assert.Contains(t, inside(t, root, "cd ~/.config/systemd/user; systemd-analyze verify ./*; cat halfway-agent-lab.service"), "WantedBy=default.target")
 	root.Run("service", "uninstall", "--user", "--name", "lab")
 	var asked strings.Builder
 	for _, name := range []string{"halfway-agent.service", "--user halfway-agent-lab.service"} {

@@ -10,6 +10,7 @@ import (
 
 	"example.com/halfway/internal/status"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestStatusNamesTheRoute(t *testing.T) {
@@ -27,7 +28,7 @@ func TestStatusNamesTheRoute(t *testing.T) {
 			t.Parallel()
 			operator := node.Operator
 			operator.T = t
-			plain, sidecar, target, local := alone(t, operator), alone(t, operator), backend(t, 'a'), testbed.FreeAddress(t)
+			plain, sidecar, target, local := operator.Alone(), operator.Alone(), backend(t, 'a'), testbed.FreeAddress(t)
 			plain.Serve(append([]string{"expose", name + "/plain", target}, c.flags...)...)
 			forwarded := plain.Serve(append([]string{"connect", name + "/plain"}, c.flags...)...)
 			file := newFile(t, expose(name+"/sidecar", target)+connect(name+"/sidecar", local))
@@ -41,9 +42,9 @@ func TestStatusNamesTheRoute(t *testing.T) {
 							e.RoundTrip > 0 && e.Streams == 1 && e.Sent > 0 && e.Received > 0
 					})
 				}
-				expectText(t, user.Run("status"), c.route+" ("+c.carrier+")", "connected to "+node.Host, address, target, " ms")
+				assert.Contains(t, user.Run("status"), c.route+" ("+c.carrier+")", "connected to "+node.Host, address, target, " ms")
 			}
-			expectText(t, agent.Output(), `"route":"`+c.route+`"`)
+			assert.Contains(t, agent.Output(), `"route":"`+c.route+`"`)
 		})
 	}
 }
@@ -51,7 +52,7 @@ func TestStatusNamesTheRoute(t *testing.T) {
 func TestStatusSocketsArePrivateAndCleanedUp(t *testing.T) {
 	t.Parallel()
 	node := testbed.StartNode(t)
-	folder := filepath.Join(alone(t, node.Operator).Getenv(status.FolderVariable), "new")
+	folder := filepath.Join(node.Operator.Alone().Getenv(status.FolderVariable), "new")
 	user := node.Operator.With(status.FolderVariable + "=" + folder)
 	sockets := func() []string {
 		found, _ := filepath.Glob(folder + "/*")
@@ -79,13 +80,13 @@ func TestStatusSocketsArePrivateAndCleanedUp(t *testing.T) {
 		t.Errorf("the sockets are %q", sockets())
 	}
 	frozen.Signal(syscall.SIGSTOP)
-	expectText(t, user.Run("status"), "does not answer")
+	assert.Contains(t, user.Run("status"), "does not answer")
 }
 
 func TestAnAgentRunsWithoutItsSocket(t *testing.T) {
 	t.Parallel()
 	operator, open := testbed.StartNode(t).Operator, t.TempDir()
-	must(t, os.Chmod(open, 0o777))
+	assert.OK(t, os.Chmod(open, 0o777))
 	listener := operator.With(status.FolderVariable+"="+newFile(t, "a file")).Serve("expose", "db", backend(t, 'a'))
 	consumer := operator.With(status.FolderVariable+"="+open).Serve("connect", "db")
 	reach(t, consumer.Address, 'a')
@@ -96,7 +97,7 @@ func TestAnAgentRunsWithoutItsSocket(t *testing.T) {
 func TestStatusShowsPlainCommandsFromTheirStart(t *testing.T) {
 	t.Parallel()
 	node := testbed.StartNode(t)
-	user, proxy := alone(t, node.Operator), testbed.FreeAddress(t)
+	user, proxy := node.Operator.Alone(), testbed.FreeAddress(t)
 	node.Kill()
 	user.Start("expose", "office/db", backend(t, 'a'))
 	user.Start("connect", "office/db")
@@ -110,7 +111,7 @@ func TestStatusShowsPlainCommandsFromTheirStart(t *testing.T) {
 		awaitEntry(user, kind+" ready", func(e status.Entry) bool { return e.Kind == kind && e.State == status.Ready })
 	}
 	conn, err := net.Dial("tcp", proxy)
-	must(t, err)
+	assert.OK(t, err)
 	defer conn.Close()
 	fmt.Fprint(conn, "CONNECT db:1 HTTP/1.1\r\nHost: db:1\r\n\r\n")
 	awaitEntry(user, "the proxy's link", func(e status.Entry) bool {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // faults are those that leave the nodes and agents alive.
@@ -88,7 +89,7 @@ func (r *rig) stepClocks() {
 	// This shows that the step has reached the process.
 	for i, node := range r.nodes {
 		date, err := http.ParseTime(testbed.Fetch(r, r.web, "GET", "http://"+node.Admin+"/healthz", "").Header.Get("Date"))
-		if must(r.T, err); (time.Until(date) - steps[i]).Abs() > time.Minute/2 {
+		if assert.OK(r.T, err); (time.Until(date) - steps[i]).Abs() > time.Minute/2 {
 			r.Errorf("node %d says that it is %s", i, date)
 		}
 	}
@@ -106,14 +107,14 @@ func (r *rig) crashDatabase() {
 func (r *rig) fillDisk() {
 	r.announce("fill the disk")
 	hog, err := os.Create(filepath.Join(r.disk, "hog"))
-	must(r.T, err)
+	assert.OK(r.T, err)
 	for block := slices.Repeat([]byte{1}, 1<<20); err == nil; {
 		_, err = hog.Write(block)
 	}
-	must(r.T, hog.Close())
+	assert.OK(r.T, hog.Close())
 	testbed.Eventually(r, "sends are refused", func() bool {
 		return r.nodes[0].Exited() || r.request(r.random, "POST", "void/messages", "x").Status == http.StatusForbidden
 	})
 	time.Sleep(r.outage())
-	must(r.T, os.Remove(hog.Name()))
+	assert.OK(r.T, os.Remove(hog.Name()))
 }

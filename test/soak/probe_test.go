@@ -15,12 +15,13 @@ import (
 	"time"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // useProbedBinary has the testbed run halfway with testdata/probe linked in.
 func useProbedBinary(t *testing.T) {
 	root, overlay := testbed.Root(t), filepath.Join(t.TempDir(), "overlay.json")
-	must(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`,
+	assert.OK(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`,
 		filepath.Join(root, "cmd/halfway/probe.go"), filepath.Join(root, "test/soak/testdata/main.go")), 0o600))
 	program := filepath.Join(root, ".cache/bin/halfway-probed")
 	build := exec.Command("go", "build", fmt.Sprint("-race=", *detectRaces), "-overlay", overlay, "-ldflags=-checklinkname=0", "-o", program, "./cmd/halfway")
@@ -41,7 +42,7 @@ type clock struct {
 
 func newClock(t *testing.T) clock {
 	file, err := os.Create(filepath.Join(t.TempDir(), "clock"))
-	must(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() { file.Close() })
 	c := clock{t, file}
 	c.set(0)
@@ -53,11 +54,11 @@ func (c clock) variable() string { return "SOAK_CLOCK=" + c.file.Name() }
 // set puts the clock so far ahead of the machine's, in one store to memory, so that
 // no reader sees half of it.
 func (c clock) set(ahead time.Duration) {
-	must(c.t, c.file.Truncate(8))
+	assert.OK(c.t, c.file.Truncate(8))
 	shared, err := syscall.Mmap(int(c.file.Fd()), 0, 8, syscall.PROT_WRITE, syscall.MAP_SHARED)
-	must(c.t, err)
+	assert.OK(c.t, err)
 	binary.LittleEndian.PutUint64(shared, uint64(ahead/time.Second))
-	must(c.t, syscall.Munmap(shared))
+	assert.OK(c.t, syscall.Munmap(shared))
 }
 
 // usage is what a process holds.
@@ -89,12 +90,5 @@ func expectSound(t *testing.T, p *testbed.Process) {
 		if _, rest, found := strings.Cut(p.Log(), sign); found {
 			t.Errorf("%s: %s%.8000s", p, sign, rest)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

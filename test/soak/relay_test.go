@@ -15,19 +15,20 @@ import (
 
 	"example.com/halfway/internal/socket"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/test/tools/tunnelload/load"
 )
 
 // holdTunnels keeps the same connections busy from start to end, on each carrier.
 func (r *rig) holdTunnels() {
 	backend, err := load.Serve("127.0.0.1:0")
-	must(r.T, err)
+	assert.OK(r.T, err)
 	r.Cleanup(func() { backend.Close() })
 	for _, carrier := range [][]string{{"spliced", "--no-direct"}, {"websocket", "--no-direct", "--transport", "websocket"}, {"direct"}} {
 		name := carrier[0]
 		connect := r.addTunnel("held/"+name, backend.Addr(), false, carrier[1:]...)
 		holding, err := load.Hold(r.working, connect.Address, testbed.Patience, 100*time.Millisecond)
-		must(r.T, err)
+		assert.OK(r.T, err)
 		for name == "direct" && connect.Event("route")["route"] != "direct" {
 		}
 		r.workers.Go(func() {
@@ -97,7 +98,7 @@ func (r *rig) exchange(where string, conn *net.TCPConn, sendFirst bool) bool {
 
 func (r *rig) transferTarget(name string) string {
 	target, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(r.T, err)
+	assert.OK(r.T, err)
 	r.Cleanup(func() { target.Close() })
 	go func() {
 		for {

@@ -16,6 +16,7 @@ import (
 
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // rig is a deployment with its users at work.
@@ -81,7 +82,7 @@ func startCluster(t *testing.T) *rig {
 	database := r.postgres.NewDatabase()
 	for range 3 {
 		via, err := url.Parse(database)
-		must(t, err)
+		assert.OK(t, err)
 		via.Host = r.addLine(testbed.FreeAddress(t), via.Host)
 		r.addNode("--store", via.String())
 	}

@@ -14,6 +14,7 @@ import (
 
 	client "example.com/halfway/client-agent"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func forgeries() []string {
@@ -59,19 +60,19 @@ func TestPrivateEndpoint(t *testing.T) {
 		get(t, caller, address+"?a=1", "ServiceBusAuthorization", token, "Authorization", token),
 		get(t, caller, address+"?"+inQuery+"&a=1&sb-hc-id=7", "Referer", address+"?"+inQuery),
 	} {
-		equal(t, "the query", mirrored(t, answer).URI, "/?a=1")
-		equal(t, "the target saw the token", strings.Contains(answer.Body, "SharedAccess"), false)
+		assert.Equal(t, "the query", mirrored(t, answer).URI, "/?a=1")
+		assert.Equal(t, "the target saw the token", strings.Contains(answer.Body, "SharedAccess"), false)
 	}
-	equal(t, "the target's own", mirrored(t, get(t, caller, address, "ServiceBusAuthorization", token, "Authorization", "Bearer x")).Header.Get("Authorization"), "Bearer x")
-	equal(t, "no send right", get(t, caller, address, "Authorization", node.Operator.Key("l", "listen", "office").Token("office")).Status, http.StatusForbidden)
+	assert.Equal(t, "the target's own", mirrored(t, get(t, caller, address, "ServiceBusAuthorization", token, "Authorization", "Bearer x")).Header.Get("Authorization"), "Bearer x")
+	assert.Equal(t, "no send right", get(t, caller, address, "Authorization", node.Operator.Key("l", "listen", "office").Token("office")).Status, http.StatusForbidden)
 
 	narrow := reader.Token("office/wiki/docs")
 	mirrored(t, get(t, caller, address+"docs/a", "Authorization", narrow))
 	for _, rest := range []string{"admin", "docs/../admin", "docs/%2e%2e/admin", "docs/..%2Fadmin"} {
-		equal(t, "a narrow token at "+rest, get(t, caller, address+rest, "Authorization", narrow).Status, http.StatusNotFound)
+		assert.Equal(t, "a narrow token at "+rest, get(t, caller, address+rest, "Authorization", narrow).Status, http.StatusNotFound)
 	}
 
-	endless := must(caller.Get(address + "endless?" + inQuery))(t)
+	endless := assert.Must(caller.Get(address + "endless?" + inQuery))(t)
 	defer endless.Body.Close()
 	node.Operator.Run("key", "revoke", "reader")
 	if _, err := io.ReadAll(endless.Body); err == nil {
@@ -85,8 +86,8 @@ func TestForwardedHeadersCannotBeForged(t *testing.T) {
 	target := startTarget(t, mirror)
 	node.Operator.Serve("expose", "app", "http://"+target, "--public")
 	local := node.Operator.Serve("connect", "app")
-	equal(t, "the local URL", local.Ready["url"], "http://"+local.Address+"/")
-	embedded := must(client.New(node.Credentials(node.Operator)))(t)
+	assert.Equal(t, "the local URL", local.Ready["url"], "http://"+local.Address+"/")
+	embedded := assert.Must(client.New(node.Credentials(node.Operator)))(t)
 	defer embedded.Close()
 	overH2C := &http.Transport{DialContext: embedded.DialContext, Protocols: new(http.Protocols)}
 	overH2C.Protocols.SetUnencryptedHTTP2(true)
@@ -106,34 +107,34 @@ func TestForwardedHeadersCannotBeForged(t *testing.T) {
 		return dialFrom(t, ip, "tcp", node.Address).send("GET " + path + " HTTP/1.1\r\nHost: localhost\r\n" + header + "\r\n").answer()
 	}
 	const proxied = "X-Forwarded-For: 192.0.2.1, 198.51.100.7:4711, 127.0.0.9\r\nX-Forwarded-Proto: https\r\nX-Forwarded-Host: front.example\r\n"
-	equal(t, "behind a trusted proxy", fmt.Sprint(mirrored(t, from("127.0.0.9", "/few/", proxied)).Header),
+	assert.Equal(t, "behind a trusted proxy", fmt.Sprint(mirrored(t, from("127.0.0.9", "/few/", proxied)).Header),
 		"map[X-Forwarded-For:[198.51.100.7] X-Forwarded-Host:[front.example] X-Forwarded-Prefix:[/few] X-Forwarded-Proto:[https]]")
-	equal(t, "an allowed address", from("127.0.0.2", "/few/", "").Status, http.StatusOK)
-	equal(t, "another address", from("127.0.0.3", "/few/", proxied).Status, http.StatusForbidden)
-	equal(t, "another behind the proxy", from("127.0.0.9", "/few/", "X-Forwarded-For: 198.51.100.7, 192.0.2.1\r\n").Status, http.StatusForbidden)
+	assert.Equal(t, "an allowed address", from("127.0.0.2", "/few/", "").Status, http.StatusOK)
+	assert.Equal(t, "another address", from("127.0.0.3", "/few/", proxied).Status, http.StatusForbidden)
+	assert.Equal(t, "another behind the proxy", from("127.0.0.9", "/few/", "X-Forwarded-For: 198.51.100.7, 192.0.2.1\r\n").Status, http.StatusForbidden)
 }
 
 func TestBasicAuth(t *testing.T) {
 	t.Parallel()
 	node, target := testbed.StartNode(t), "http://"+startTarget(t, mirror)
-	hash := must(bcrypt.GenerateFromPassword([]byte("hashed"), bcrypt.MinCost))(t)
-	file := writeFile(t, "\ufeff# users\r\nzoe\u0308:pass:word \r\n\r\nbob:"+string(hash)+"\r\n")
+	hash := assert.Must(bcrypt.GenerateFromPassword([]byte("hashed"), bcrypt.MinCost))(t)
+	file := testbed.TempFile(t, "\ufeff# users\r\nzoe\u0308:pass:word \r\n\r\nbob:"+string(hash)+"\r\n")
 	expose := node.Operator.Serve("expose", "app", target, "--public", "--basic-auth-file", file)
 	basic := func(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
 	for _, address := range []string{expose.Address, node.Operator.Serve("connect", "app").Ready["url"]} {
 		for _, pair := range []string{"zoë:pass:word", "bob:hashed", "bob:hashed"} {
 			header := mirrored(t, get(t, node.HTTP(), address, "Authorization", basic(pair))).Header
-			equal(t, "the user", header.Get("X-Forwarded-User"), strings.Split(pair, ":")[0])
-			equal(t, "the password", header.Get("Authorization"), "")
+			assert.Equal(t, "the user", header.Get("X-Forwarded-User"), strings.Split(pair, ":")[0])
+			assert.Equal(t, "the password", header.Get("Authorization"), "")
 		}
 		for _, pair := range []string{"", ":", "bob:wrong", "bob:" + string(hash), "nobody:hashed", "zoë:hashed"} {
 			answer := testbed.Fetch(t, node.HTTP(), http.MethodPost, address, "body", "Authorization", basic(pair))
-			equal(t, pair, answer.Status, http.StatusUnauthorized)
-			contains(t, "the challenge", answer.Header.Get("WWW-Authenticate"), `Basic realm="/app"`)
+			assert.Equal(t, pair, answer.Status, http.StatusUnauthorized)
+			assert.Contains(t, answer.Header.Get("WWW-Authenticate"), `Basic realm="/app"`)
 		}
 	}
 	for content, message := range map[string]string{"": "no user", "a:b\nsecret": "line 2", "a:$apr1$salt$hash": "htpasswd -B"} {
-		refused(t, node.Operator, 2, message, "expose", "bad", target, "--basic-auth-file", writeFile(t, content))
+		refused(t, node.Operator, 2, message, "expose", "bad", target, "--basic-auth-file", testbed.TempFile(t, content))
 	}
 }
 
@@ -144,14 +145,14 @@ func TestDomains(t *testing.T) {
 	node.Operator.Serve("expose", "other", target, "--public")
 	owner := node.Operator.Key("owner", "listen,publish", "/", "--domain", "*.example.com")
 	expose := owner.Serve("expose", "shop", target, "--public", "--domain", "Shop.Example.com")
-	contains(t, "the address", expose.Address, "https://shop.example.com:")
+	assert.Contains(t, expose.Address, "https://shop.example.com:")
 	at := func(host, path string, header ...string) testbed.Answer {
 		return get(t, caller, node.URL(path), append(header, "Host", host)...)
 	}
 	for _, path := range []string{"/", "/other/x", "/$api/whoami"} {
 		got := mirrored(t, at("SHOP.example.com.:8443", path))
-		equal(t, "the path", got.URI, path)
-		equal(t, "the prefix", got.Header.Get("X-Forwarded-Prefix"), "")
+		assert.Equal(t, "the path", got.URI, path)
+		assert.Equal(t, "the prefix", got.Header.Get("X-Forwarded-Prefix"), "")
 	}
 	mirrored(t, get(t, caller, node.URL("/shop/")))
 	verifying := node.HTTP()
@@ -170,17 +171,17 @@ func TestDomains(t *testing.T) {
 	refused(t, node.Operator.Key("plain", "listen", "/"), 3, "publish", "expose", "x", target, "--public")
 
 	node.Operator.Serve("expose", "wiki", target, "--domain", "wiki.example.com")
-	equal(t, "a private domain", at("wiki.example.com", "/").Status, http.StatusUnauthorized)
-	equal(t, "another tenant's token", at("wiki.example.com", "/", "Authorization", tenant.Token("wiki")).Status, http.StatusUnauthorized)
+	assert.Equal(t, "a private domain", at("wiki.example.com", "/").Status, http.StatusUnauthorized)
+	assert.Equal(t, "another tenant's token", at("wiki.example.com", "/", "Authorization", tenant.Token("wiki")).Status, http.StatusUnauthorized)
 	mirrored(t, at("wiki.example.com", "/", "Authorization", node.Operator.Token("wiki")))
 
-	contains(t, "a tenant's address", tenant.Serve("expose", "app", target, "--public").Address, "https://acme.localhost:")
+	assert.Contains(t, tenant.Serve("expose", "app", target, "--public").Address, "https://acme.localhost:")
 	mirrored(t, at("acme.localhost", "/app/"))
-	equal(t, "a tenant's name on the bare host", at("localhost", "/app/").Status, http.StatusNotFound)
+	assert.Equal(t, "a tenant's name on the bare host", at("localhost", "/app/").Status, http.StatusNotFound)
 
 	expose.Stop()
 	node.Restart()
 	gone := get(t, verifying, node.URL("/other/"), "Host", "shop.example.com")
-	equal(t, "a domain whose listener has left", gone.Status, http.StatusNotFound)
-	contains(t, "the reason", gone.Body, "no listener is serving shop.example.com")
+	assert.Equal(t, "a domain whose listener has left", gone.Status, http.StatusNotFound)
+	assert.Contains(t, gone.Body, "no listener is serving shop.example.com")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/test/tools/browser"
 )
 
@@ -56,9 +57,9 @@ func TestWebAppInChromium(t *testing.T) {
 	for _, url := range []string{node.URL("/team/chat"), "https://chat.test:" + port + "/"} {
 		b.Open(url)
 		b.Await(`document.title === 'closed 4001'`)
-		equal(t, "the page", b.Text("document.body.textContent"), "you said héllo")
-		equal(t, "the protocol", b.Text("performance.getEntriesByType('navigation')[0].nextHopProtocol"), "h2")
+		assert.Equal(t, "the page", b.Text("document.body.textContent"), "you said héllo")
+		assert.Equal(t, "the protocol", b.Text("performance.getEntriesByType('navigation')[0].nextHopProtocol"), "h2")
 	}
 	b.Open(node.URL("/team/other/"))
-	equal(t, "a neighbour", b.Text("document.body.textContent"), `/team/other with cookies ""`)
+	assert.Equal(t, "a neighbour", b.Text("document.body.textContent"), `/team/other with cookies ""`)
 }

@@ -8,6 +8,7 @@ import (
 
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestEveryNodeServesPortsAndDomains(t *testing.T) {
@@ -27,10 +28,10 @@ func TestEveryNodeServesPortsAndDomains(t *testing.T) {
 	}
 	testbed.Eventually(t, "the other node binds the port", bound)
 
-	equal(t, "TCP", dialFrom(t, "127.0.0.1", "tcp", address).send("hello\n").line(), "hello")
-	equal(t, "UDP", ask(t, dialFrom(t, "127.0.0.1", "udp", address).Conn, "hello"), "hello")
-	equal(t, "by name", get(t, other.HTTP(), other.URL("/app/")).Status, http.StatusOK)
-	equal(t, "by domain", mirrored(t, get(t, other.HTTP(), other.URL("/x"), "Host", "app.example.com")).URI, "/x")
+	assert.Equal(t, "TCP", dialFrom(t, "127.0.0.1", "tcp", address).send("hello\n").line(), "hello")
+	assert.Equal(t, "UDP", ask(t, dialFrom(t, "127.0.0.1", "udp", address).Conn, "hello"), "hello")
+	assert.Equal(t, "by name", get(t, other.HTTP(), other.URL("/app/")).Status, http.StatusOK)
+	assert.Equal(t, "by domain", mirrored(t, get(t, other.HTTP(), other.URL("/x"), "Host", "app.example.com")).URI, "/x")
 	refused(t, other.Operator, 1, "another endpoint has the port", "expose", "x", "5432", "--public", "--port", port)
 
 	tcp.Kill()

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestNoListenerAndNoTarget(t *testing.T) {
@@ -23,18 +24,18 @@ func TestNoListenerAndNoTarget(t *testing.T) {
 	node, closed := testbed.StartNode(t), testbed.FreeAddress(t)
 	expose := node.Operator.Serve("expose", "app", "http://"+closed, "--public")
 	answer := get(t, node.HTTP(), expose.Address)
-	equal(t, "no target", answer.Status, http.StatusBadGateway)
-	contains(t, "no target", answer.Body, "check that the service is running")
-	equal(t, "the target's address is told", strings.Contains(answer.Body, closed), false)
+	assert.Equal(t, "no target", answer.Status, http.StatusBadGateway)
+	assert.Contains(t, answer.Body, "check that the service is running")
+	assert.Equal(t, "the target's address is told", strings.Contains(answer.Body, closed), false)
 	expose.AwaitLog(closed)
 
 	expose.Stop()
-	equal(t, "after a goodbye", get(t, node.HTTP(), expose.Address).Status, http.StatusNotFound)
+	assert.Equal(t, "after a goodbye", get(t, node.HTTP(), expose.Address).Status, http.StatusNotFound)
 
 	node.Operator.Serve("expose", "app", "http://"+closed, "--public").Kill()
 	answer = get(t, node.HTTP(), expose.Address)
-	equal(t, "after a crash", answer.Status, http.StatusBadGateway)
-	contains(t, "after a crash", answer.Body, "listener")
+	assert.Equal(t, "after a crash", answer.Status, http.StatusBadGateway)
+	assert.Contains(t, answer.Body, "listener")
 }
 
 func TestResponseTimeout(t *testing.T) {
@@ -56,19 +57,19 @@ func TestResponseTimeout(t *testing.T) {
 	var cases sync.WaitGroup
 	for _, scheme := range []string{"http", "h2c"} {
 		url := node.Operator.Serve("expose", scheme, scheme+"://"+target, "--public", "--response-timeout", "2s").Address
-		cases.Go(func() { equal(t, "in time", get(t, node.HTTP(), url).Body, "done") })
-		cases.Go(func() { equal(t, "a long body", get(t, node.HTTP(), url+"long").Body, "done") })
+		cases.Go(func() { assert.Equal(t, "in time", get(t, node.HTTP(), url).Body, "done") })
+		cases.Go(func() { assert.Equal(t, "a long body", get(t, node.HTTP(), url+"long").Body, "done") })
 		for _, body := range []string{"", "body"} {
 			cases.Go(func() {
 				late := testbed.Fetch(t, node.HTTP(), http.MethodPost, url+"late", body)
-				equal(t, "too late", late.Status, http.StatusGatewayTimeout)
-				contains(t, "too late", late.Body, "--response-timeout")
+				assert.Equal(t, "too late", late.Status, http.StatusGatewayTimeout)
+				assert.Contains(t, late.Body, "--response-timeout")
 			})
 		}
 		cases.Go(func() {
 			conn := dialNode(t, node).send("PUT /" + scheme + " HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n")
 			time.Sleep(3 * time.Second)
-			equal(t, "a slow upload", conn.send("0\r\n\r\n").answer().Body, "done")
+			assert.Equal(t, "a slow upload", conn.send("0\r\n\r\n").answer().Body, "done")
 		})
 	}
 	cases.Wait()
@@ -98,8 +99,8 @@ func TestACutNeverLooksComplete(t *testing.T) {
 		}
 	})
 	begin := func(client *http.Client, url string) io.ReadCloser {
-		body := must(client.Get(url))(t).Body
-		must(io.ReadFull(body, make([]byte, len("part"))))(t)
+		body := assert.Must(client.Get(url))(t).Body
+		assert.Must(io.ReadFull(body, make([]byte, len("part"))))(t)
 		return body
 	}
 	cutShort := func(what string, body io.Reader) {
@@ -159,11 +160,11 @@ func TestNoRequestRunsTwice(t *testing.T) {
 	node := testbed.StartNode(t)
 	url, client := node.Operator.Serve("expose", "app", "http://"+target, "--public").Address, node.HTTP()
 	for i, method := range []string{http.MethodGet, http.MethodPost} {
-		equal(t, "the last on a connection", get(t, client, url+"last").Status, http.StatusOK)
+		assert.Equal(t, "the last on a connection", get(t, client, url+"last").Status, http.StatusOK)
 		<-closed
-		equal(t, "the next", testbed.Fetch(t, client, method, url, "").Status, http.StatusOK)
-		equal(t, "a fatal request", testbed.Fetch(t, client, method, url+"fatal", "", "Idempotency-Key", "1").Status, http.StatusBadGateway)
-		equal(t, "runs", fatal.Load(), int64(i+1))
+		assert.Equal(t, "the next", testbed.Fetch(t, client, method, url, "").Status, http.StatusOK)
+		assert.Equal(t, "a fatal request", testbed.Fetch(t, client, method, url+"fatal", "", "Idempotency-Key", "1").Status, http.StatusBadGateway)
+		assert.Equal(t, "runs", fatal.Load(), int64(i+1))
 	}
 }
 
@@ -226,7 +227,7 @@ func TestRollingRestartUnderPosts(t *testing.T) {
 		i := turn % 2
 		awaitTraffic(i)
 		began := time.Now()
-		equal(t, "the exit status", listeners[i].Stop(), 0)
+		assert.Equal(t, "the exit status", listeners[i].Stop(), 0)
 		if took := time.Since(began); took > 9*time.Second {
 			t.Errorf("the drain took %s, so something kept it waiting", took)
 		}
@@ -241,10 +242,10 @@ func TestSharedListenerWithoutTargetIsPassedOver(t *testing.T) {
 	node.Operator.Serve("expose", "api", "http://"+testbed.FreeAddress(t), "--public", "--shared")
 	node.Operator.Serve("expose", "api", "http://"+startTarget(t, mirror), "--public", "--shared")
 	for client, i := node.HTTP(), 0; i < 20; i++ {
-		equal(t, "the body", mirrored(t, testbed.Fetch(t, client, http.MethodPost, node.URL("/api"), "once")).Body, "once")
+		assert.Equal(t, "the body", mirrored(t, testbed.Fetch(t, client, http.MethodPost, node.URL("/api"), "once")).Body, "once")
 	}
 	refused(t, node.Operator, 1, "other settings", "expose", "api", "http://localhost:1", "--shared")
-	refused(t, node.Operator, 1, "other settings", "expose", "api", "http://localhost:1", "--shared", "--public", "--basic-auth-file", writeFile(t, "a:b"))
+	refused(t, node.Operator, 1, "other settings", "expose", "api", "http://localhost:1", "--shared", "--public", "--basic-auth-file", testbed.TempFile(t, "a:b"))
 }
 
 func TestNodeFinishesRequestsBeforeItStops(t *testing.T) {
@@ -257,12 +258,12 @@ func TestNodeFinishesRequestsBeforeItStops(t *testing.T) {
 		}
 		fmt.Fprint(w, "done")
 	})).Address
-	slow := must(node.HTTP().Get(url + "slow"))(t)
+	slow := assert.Must(node.HTTP().Get(url + "slow"))(t)
 	defer slow.Body.Close()
 	get(t, node.HTTP(), url) // leaves a stream idle
 	node.Signal(syscall.SIGTERM)
 	node.AwaitLog("shutting down")
 	close(finish)
-	equal(t, "the body", string(must(io.ReadAll(slow.Body))(t)), "done")
-	equal(t, "the exit status", node.Wait(), 0)
+	assert.Equal(t, "the body", string(assert.Must(io.ReadAll(slow.Body))(t)), "done")
+	assert.Equal(t, "the exit status", node.Wait(), 0)
 }

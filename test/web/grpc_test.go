@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // shout answers each message in capitals, and fails at "fail".
@@ -47,7 +48,7 @@ func shout(_ any, stream grpc.ServerStream) error {
 
 // transcript makes unary, streaming and error-only calls, and says all that came of them.
 func transcript(t *testing.T, address, prefix string, options ...grpc.DialOption) (lines []string) {
-	conn := must(grpc.NewClient("passthrough:///"+address, options...))(t)
+	conn := assert.Must(grpc.NewClient("passthrough:///"+address, options...))(t)
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), "tag", "mine"), testbed.Patience)
 	defer cancel()
@@ -62,7 +63,7 @@ func transcript(t *testing.T, address, prefix string, options ...grpc.DialOption
 		note(reply.Value, header, trailer, err)
 	}
 	for _, words := range [][]string{{}, {"a", "b", "c"}, {"a", "fail"}} {
-		stream := must(conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, method))(t)
+		stream := assert.Must(conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, method))(t)
 		var replies []string
 		var reply wrapperspb.StringValue
 		var err error
@@ -84,14 +85,14 @@ func transcript(t *testing.T, address, prefix string, options ...grpc.DialOption
 
 func TestGRPCEqualsADirectCall(t *testing.T) {
 	t.Parallel()
-	l := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	l := assert.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	server := grpc.NewServer(grpc.UnknownServiceHandler(shout))
 	go func() { _ = server.Serve(l) }()
 	defer server.Stop()
 	plain := grpc.WithTransportCredentials(insecure.NewCredentials())
 	direct := transcript(t, l.Addr().String(), "", plain)
-	contains(t, "the direct call", direct[0], "HELLO")
-	contains(t, "the direct failure", direct[1], "müde")
+	assert.Contains(t, direct[0], "HELLO")
+	assert.Contains(t, direct[1], "müde")
 
 	node := testbed.StartNode(t)
 	secure := func(config *tls.Config) grpc.DialOption {

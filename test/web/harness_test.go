@@ -6,44 +6,19 @@ import (
 	"bufio"
 	"crypto/tls"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %.300v, want %.300v", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func contains(t *testing.T, what, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("%s: %.600q lacks %q", what, text, part)
-	}
-}
 
 // startTarget serves HTTP/1.1 and h2c, and returns its HOST:PORT.
 func startTarget(t *testing.T, handler http.HandlerFunc) string {
@@ -103,7 +78,7 @@ func wrap(t *testing.T, conn net.Conn) rawConn {
 
 func dialNode(t *testing.T, node *testbed.Node) rawConn {
 	t.Helper()
-	return wrap(t, must(tls.Dial("tcp", node.Address, node.TLS()))(t))
+	return wrap(t, assert.Must(tls.Dial("tcp", node.Address, node.TLS()))(t))
 }
 
 // dialFrom connects from one of loopback's addresses.
@@ -113,29 +88,29 @@ func dialFrom(t *testing.T, ip, network, address string) rawConn {
 	if network == "udp" {
 		dialer.LocalAddr = &net.UDPAddr{IP: net.ParseIP(ip)}
 	}
-	return wrap(t, must(dialer.Dial(network, address))(t))
+	return wrap(t, assert.Must(dialer.Dial(network, address))(t))
 }
 
 func (c rawConn) send(text string) rawConn {
 	c.t.Helper()
-	must(io.WriteString(c, text))(c.t)
+	assert.Must(io.WriteString(c, text))(c.t)
 	return c
 }
 
 func (c rawConn) response() *http.Response {
 	c.t.Helper()
-	return must(http.ReadResponse(c.in, nil))(c.t)
+	return assert.Must(http.ReadResponse(c.in, nil))(c.t)
 }
 
 func (c rawConn) answer() testbed.Answer {
 	c.t.Helper()
 	response := c.response()
-	return testbed.Answer{Status: response.StatusCode, Header: response.Header, Body: string(must(io.ReadAll(response.Body))(c.t))}
+	return testbed.Answer{Status: response.StatusCode, Header: response.Header, Body: string(assert.Must(io.ReadAll(response.Body))(c.t))}
 }
 
 func (c rawConn) line() string {
 	c.t.Helper()
-	return strings.TrimRight(must(c.in.ReadString('\n'))(c.t), "\r\n")
+	return strings.TrimRight(assert.Must(c.in.ReadString('\n'))(c.t), "\r\n")
 }
 
 // awaitEnd fails unless the other side ends the connection, and says how it did.
@@ -150,7 +125,7 @@ func (c rawConn) awaitEnd(what string) error {
 
 // startRawTarget serves each connection with serve, and then closes it.
 func startRawTarget(t *testing.T, serve func(*net.TCPConn)) string {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	l := assert.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	t.Cleanup(func() { _ = l.Close() })
 	go func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
@@ -174,19 +149,9 @@ func startPortNode(t *testing.T, count int, flags ...string) (*testbed.Node, []s
 	return testbed.StartNode(t, append(flags, "--public-ports", ports[0]+"-"+ports[count-1], "--host", "127.0.0.1")...), ports
 }
 
-func writeFile(t *testing.T, content string) string {
-	path := filepath.Join(t.TempDir(), "file")
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 func refused(t *testing.T, c testbed.Client, status int, message string, args ...string) {
 	t.Helper()
-	result := c.Try(args...)
-	equal(t, fmt.Sprint(args, " exit status"), result.Status, status)
-	contains(t, fmt.Sprint(args), result.Stderr, message)
+	c.Try(args...).Expect(t, status, message)
 }
 
 func metric(node *testbed.Node, name string) string {

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func app(w http.ResponseWriter, r *http.Request) {
@@ -64,11 +65,11 @@ func TestRequestsAreFaithful(t *testing.T) {
 		server.StartTLS()
 		t.Cleanup(func() { _ = server.Config.Close() })
 		ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-		targets[name] = []string{server.URL, "--target-ca", writeFile(t, "\ufeff"+strings.ReplaceAll(string(ca), "\n", "\r\n"))}
+		targets[name] = []string{server.URL, "--target-ca", testbed.TempFile(t, "\ufeff"+strings.ReplaceAll(string(ca), "\n", "\r\n"))}
 	}
 	for name, args := range targets {
 		url := node.Operator.Serve(append([]string{"expose", "site/" + name, "--public"}, args...)...).Address
-		equal(t, "the address", url, node.URL("/site/"+name+"/"))
+		assert.Equal(t, "the address", url, node.URL("/site/"+name+"/"))
 		for proto, client := range callers(node) {
 			t.Run(proto+" to "+name, func(t *testing.T) {
 				checkRequest(t, client, url, node.Host, "/site/"+name, strings.Contains(name, "2"))
@@ -80,7 +81,7 @@ func TestRequestsAreFaithful(t *testing.T) {
 	}
 
 	distrusting := node.Operator.Serve("expose", "distrusting", targets["https1"][0], "--public")
-	equal(t, "an unknown certificate", get(t, node.HTTP(), distrusting.Address).Status, http.StatusBadGateway)
+	assert.Equal(t, "an unknown certificate", get(t, node.HTTP(), distrusting.Address).Status, http.StatusBadGateway)
 	distrusting.AwaitLog("--target-ca")
 	mirrored(t, get(t, node.HTTP(), node.Operator.Serve("expose", "trusting", targets["https1"][0], "--public", "--target-insecure").Address))
 }
@@ -96,10 +97,10 @@ func checkRequest(t *testing.T, client *http.Client, url, host, prefix string, h
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	equal(t, "the name alone", mirrored(t, get(t, client, strings.TrimSuffix(url, "/")+"?x")).URI, "/?x")
-	equal(t, "a reserved word", mirrored(t, get(t, client, url+"$api/messages/head")).URI, "/$api/messages/head")
+	assert.Equal(t, "the name alone", mirrored(t, get(t, client, strings.TrimSuffix(url, "/")+"?x")).URI, "/?x")
+	assert.Equal(t, "a reserved word", mirrored(t, get(t, client, url+"$api/messages/head")).URI, "/$api/messages/head")
 	large := strings.Repeat("x", 100<<10)
-	equal(t, "a large header", get(t, client, url+"large-header", "Large", large).Header.Get("Large"), large)
+	assert.Equal(t, "a large header", get(t, client, url+"large-header", "Large", large).Header.Get("Large"), large)
 }
 
 func checkResponses(t *testing.T, client *http.Client, url string) {
@@ -111,44 +112,44 @@ func checkResponses(t *testing.T, client *http.Client, url string) {
 	if diff := cmp.Diff(want, testbed.Fetch(t, client, http.MethodHead, url+"bare", "")); diff != "" {
 		t.Error("HEAD:", diff)
 	}
-	equal(t, "no content", get(t, client, url+"none").Status, http.StatusNoContent)
+	assert.Equal(t, "no content", get(t, client, url+"none").Status, http.StatusNoContent)
 
 	var hints string
 	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got1xxResponse: func(status int, header textproto.MIMEHeader) error {
 		hints += fmt.Sprint(status, " ", header.Get("Link"))
 		return nil
 	}})
-	must(client.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, url+"hints", nil))(t)))(t).Body.Close()
-	equal(t, "early hints", hints, "103 </style.css>; rel=preload")
+	assert.Must(client.Do(assert.Must(http.NewRequestWithContext(ctx, http.MethodGet, url+"hints", nil))(t)))(t).Body.Close()
+	assert.Equal(t, "early hints", hints, "103 </style.css>; rel=preload")
 }
 
 func checkTrailers(t *testing.T, client *http.Client, url string) {
-	response := must(client.Get(url + "trailers"))(t)
+	response := assert.Must(client.Get(url + "trailers"))(t)
 	defer response.Body.Close()
-	equal(t, "the body", string(must(io.ReadAll(response.Body))(t)), "body")
-	equal(t, "the response's trailers", fmt.Sprint(response.Trailer), "map[Announced:[1] Surprise:[2]]")
+	assert.Equal(t, "the body", string(assert.Must(io.ReadAll(response.Body))(t)), "body")
+	assert.Equal(t, "the response's trailers", fmt.Sprint(response.Trailer), "map[Announced:[1] Surprise:[2]]")
 
-	request := must(http.NewRequest(http.MethodPost, url, io.MultiReader(strings.NewReader("chunks"))))(t)
+	request := assert.Must(http.NewRequest(http.MethodPost, url, io.MultiReader(strings.NewReader("chunks"))))(t)
 	request.Trailer = http.Header{"Checksum": {"abc"}, "X-Forwarded-For": {"192.0.2.1"}}
-	response = must(client.Do(request))(t)
+	response = assert.Must(client.Do(request))(t)
 	defer response.Body.Close()
-	got := mirrored(t, testbed.Answer{Status: response.StatusCode, Body: string(must(io.ReadAll(response.Body))(t))})
-	equal(t, "the request's trailers", fmt.Sprint(got.Body, got.Length, got.Trailer["Checksum"], got.Trailer["X-Forwarded-For"]), "chunks-1 [abc] []")
+	got := mirrored(t, testbed.Answer{Status: response.StatusCode, Body: string(assert.Must(io.ReadAll(response.Body))(t))})
+	assert.Equal(t, "the request's trailers", fmt.Sprint(got.Body, got.Length, got.Trailer["Checksum"], got.Trailer["X-Forwarded-For"]), "chunks-1 [abc] []")
 }
 
 func checkDuplex(t *testing.T, client *http.Client, url string) {
 	body, speak := io.Pipe()
 	defer speak.Close()
-	response := must(client.Post(url+"duplex", "text/plain", body))(t)
+	response := assert.Must(client.Post(url+"duplex", "text/plain", body))(t)
 	defer response.Body.Close()
 	for _, word := range []string{"one", "two", "six"} {
-		must(io.WriteString(speak, word))(t)
+		assert.Must(io.WriteString(speak, word))(t)
 		heard := make([]byte, len(word))
-		must(io.ReadFull(response.Body, heard))(t)
-		equal(t, "an echo before the request has ended", string(heard), word)
+		assert.Must(io.ReadFull(response.Body, heard))(t)
+		assert.Equal(t, "an echo before the request has ended", string(heard), word)
 	}
 	speak.Close()
-	equal(t, "the rest", string(must(io.ReadAll(response.Body))(t)), "")
+	assert.Equal(t, "the rest", string(assert.Must(io.ReadAll(response.Body))(t)), "")
 }
 
 func TestRawRequests(t *testing.T) {
@@ -163,23 +164,23 @@ func TestRawRequests(t *testing.T) {
 	}))
 	conn := dialNode(t, node)
 	got := mirrored(t, conn.send("GET /APP/a|b%2F{c}? HTTP/1.1\r\nHost: localhost\r\nConnection: X-Forwarded-For, Private, Upgrade\r\nPrivate: 1\r\nUpgrade: h2c\r\n\r\n").answer())
-	equal(t, "the path", got.URI, "/a|b%2F{c}?")
-	equal(t, "the header", fmt.Sprint(got.Header),
+	assert.Equal(t, "the path", got.URI, "/a|b%2F{c}?")
+	assert.Equal(t, "the header", fmt.Sprint(got.Header),
 		"map[X-Forwarded-For:[127.0.0.1] X-Forwarded-Host:[localhost] X-Forwarded-Prefix:[/APP] X-Forwarded-Proto:[https]]")
 
 	const expecting = " HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n"
-	equal(t, "a wanted body", conn.send("PUT /app/"+expecting).response().StatusCode, http.StatusContinue)
-	equal(t, "the body", mirrored(t, conn.send("body").answer()).Body, "body")
+	assert.Equal(t, "a wanted body", conn.send("PUT /app/"+expecting).response().StatusCode, http.StatusContinue)
+	assert.Equal(t, "the body", mirrored(t, conn.send("body").answer()).Body, "body")
 	refusal := conn.send("PUT /app/refuse" + expecting).response()
-	equal(t, "an unwanted body", refusal.StatusCode, http.StatusRequestEntityTooLarge)
-	equal(t, "the connection is to close", refusal.Close, true)
+	assert.Equal(t, "an unwanted body", refusal.StatusCode, http.StatusRequestEntityTooLarge)
+	assert.Equal(t, "the connection is to close", refusal.Close, true)
 
 	for _, client := range callers(node) {
 		early := testbed.Fetch(t, client, http.MethodPut, node.URL("/app/refuse"), strings.Repeat("x", 100<<10))
-		equal(t, "an answer before the body is read", early.Body, "too large\n")
+		assert.Equal(t, "an answer before the body is read", early.Body, "too large\n")
 		mirrored(t, get(t, client, node.URL("/app/")))
 	}
-	equal(t, "HTTP/1.0", mirrored(t, dialNode(t, node).send("GET /app/old HTTP/1.0\r\n\r\n").answer()).URI, "/old")
+	assert.Equal(t, "HTTP/1.0", mirrored(t, dialNode(t, node).send("GET /app/old HTTP/1.0\r\n\r\n").answer()).URI, "/old")
 }
 
 func TestUpgradeCarriesEarlyBytesAndHalfClose(t *testing.T) {
@@ -195,11 +196,11 @@ func TestUpgradeCarriesEarlyBytesAndHalfClose(t *testing.T) {
 	local := node.Operator.Serve("connect", "app", "--no-direct").Address
 	for _, conn := range []rawConn{dialNode(t, node), dialFrom(t, "127.0.0.1", "tcp", local)} {
 		response := conn.send("GET /app/ HTTP/1.1\r\nHost: localhost\r\nConnection: keep-alive, Upgrade\r\nUpgrade: shell\r\n\r\nearly ").response()
-		equal(t, "the protocol", response.Header.Get("Upgrade"), "shell")
-		equal(t, "the first line", conn.line(), "greeting")
+		assert.Equal(t, "the protocol", response.Header.Get("Upgrade"), "shell")
+		assert.Equal(t, "the first line", conn.line(), "greeting")
 		_ = conn.send("late").Conn.(interface{ CloseWrite() error }).CloseWrite()
-		equal(t, "the answer", conn.line(), "heard early late")
-		equal(t, "the end", conn.awaitEnd("the connection"), nil)
+		assert.Equal(t, "the answer", conn.line(), "heard early late")
+		assert.Equal(t, "the end", conn.awaitEnd("the connection"), nil)
 	}
 }
 
@@ -231,9 +232,9 @@ func TestRedirectsAndCookiesStayWithTheEndpoint(t *testing.T) {
 		{"Halfway-Error", "forbidden", ""},
 	} {
 		query := strings.NewReplacer("#", "%23", ";", "%3B", " ", "+").Replace(c[1])
-		equal(t, c[0]+": "+c[1], get(t, node.HTTP(), public+"/?"+c[0]+"="+query).Header.Get(c[0]), c[2])
+		assert.Equal(t, c[0]+": "+c[1], get(t, node.HTTP(), public+"/?"+c[0]+"="+query).Header.Get(c[0]), c[2])
 	}
-	equal(t, "a browser without the slash", get(t, node.HTTP(), public+"?q=1", "Sec-Fetch-Mode", "navigate").Header.Get("Location"), "/app/?q=1")
+	assert.Equal(t, "a browser without the slash", get(t, node.HTTP(), public+"?q=1", "Sec-Fetch-Mode", "navigate").Header.Get("Location"), "/app/?q=1")
 }
 
 func TestHostHeader(t *testing.T) {
@@ -241,7 +242,7 @@ func TestHostHeader(t *testing.T) {
 	node, target := testbed.StartNode(t), startTarget(t, mirror)
 	for value, want := range map[string]string{"rewrite": target, "app.internal": "app.internal"} {
 		got := mirrored(t, get(t, node.HTTP(), node.Operator.Serve("expose", value, "http://"+target, "--public", "--host-header", value).Address))
-		equal(t, "the host", got.Host, want)
-		equal(t, "the caller's host", got.Header.Get("X-Forwarded-Host"), node.Host)
+		assert.Equal(t, "the host", got.Host, want)
+		assert.Equal(t, "the caller's host", got.Header.Get("X-Forwarded-Host"), node.Host)
 	}
 }

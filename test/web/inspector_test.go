@@ -12,6 +12,7 @@ import (
 
 	"example.com/halfway/internal/inspect"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/test/tools/browser"
 )
 
@@ -44,32 +45,32 @@ func TestInspectorCommands(t *testing.T) {
 	testbed.Fetch(t, i.HTTP(), http.MethodPost, i.expose.Address+"paid?order=7", `{"note":"é","id":12345678901234567890}`, "Signature", "abc")
 	testbed.Fetch(t, i.HTTP(), http.MethodPut, i.expose.Address+"colour", "\x1b[31mred")
 	list := user.Run("inspect", "list")
-	contains(t, "the list", strings.Join(strings.Fields(list), " "), "POST /paid?order=7 2")
+	assert.Contains(t, strings.Join(strings.Fields(list), " "), "POST /paid?order=7 2")
 	shown := user.Run("inspect", "show", "1")
 	for _, part := range []string{"Signature: abc", "X-Forwarded-For: 127.0.0.1", "\n  \"id\": 12345678901234567890\n", "200 OK", `run 1 of {"note":"é"`} {
-		contains(t, "the exchange", shown, part)
+		assert.Contains(t, shown, part)
 	}
-	contains(t, "an escape sequence", user.Run("inspect", "show", "2"), `\x1b[31mred`)
+	assert.Contains(t, user.Run("inspect", "show", "2"), `\x1b[31mred`)
 
 	again := testbed.JSON[inspect.Exchange](user, "inspect", "replay", "1")
-	equal(t, "the replay", fmt.Sprint(again.ID, again.ReplayOf, again.URI, again.Response.Header["Signature"], again.Response.Text),
+	assert.Equal(t, "the replay", fmt.Sprint(again.ID, again.ReplayOf, again.URI, again.Response.Header["Signature"], again.Response.Text),
 		`3 1/paid?order=7[abc]run 3 of {"note":"é","id":12345678901234567890}`)
 
 	_, secret, _ := strings.Cut(strings.TrimSpace(user.Run("inspect", "url")), "#")
-	equal(t, "the secret was printed or logged", strings.Contains(i.expose.Output()+i.expose.Log(), secret), false)
+	assert.Equal(t, "the secret was printed or logged", strings.Contains(i.expose.Output()+i.expose.Log(), secret), false)
 	api := i.expose.Ready["inspector"] + "api/exchanges"
-	equal(t, "with the secret", get(t, i.HTTP(), api, "Authorization", "Bearer "+secret).Status, http.StatusOK)
-	equal(t, "without it", get(t, i.HTTP(), api).Status, http.StatusUnauthorized)
-	equal(t, "by another name", get(t, i.HTTP(), api, "Authorization", "Bearer "+secret, "Host", "rebound.test").Status, http.StatusForbidden)
-	contains(t, "the page's policy", get(t, i.HTTP(), i.expose.Ready["inspector"]).Header.Get("Content-Security-Policy"), "frame-ancestors 'none'")
+	assert.Equal(t, "with the secret", get(t, i.HTTP(), api, "Authorization", "Bearer "+secret).Status, http.StatusOK)
+	assert.Equal(t, "without it", get(t, i.HTTP(), api).Status, http.StatusUnauthorized)
+	assert.Equal(t, "by another name", get(t, i.HTTP(), api, "Authorization", "Bearer "+secret, "Host", "rebound.test").Status, http.StatusForbidden)
+	assert.Contains(t, get(t, i.HTTP(), i.expose.Ready["inspector"]).Header.Get("Content-Security-Policy"), "frame-ancestors 'none'")
 	refused(t, testbed.NewClient(t), 1, "no such inspector", "inspect", "list")
 
 	down := user.Serve("expose", "down", "http://"+testbed.FreeAddress(t), "--public", "--inspect", "--inspect-address", "0")
 	get(t, i.HTTP(), down.Address)
 	refused(t, user, 2, "choose with --path", "inspect", "list")
-	contains(t, "a failure", user.Run("inspect", "show", "1", "--path", "/Down"), "Failed: the listener cannot connect")
+	assert.Contains(t, user.Run("inspect", "show", "1", "--path", "/Down"), "Failed: the listener cannot connect")
 	down.Kill()
-	contains(t, "the one that is left", user.Run("inspect", "list"), "/colour")
+	assert.Contains(t, user.Run("inspect", "list"), "/colour")
 
 	refused(t, user, 2, "HTTP target", "expose", "x", "5432", "--inspect", "--inspect-address", "0")
 	refused(t, user, 2, "not on loopback", "expose", "x", "http://localhost:1", "--inspect", "--inspect-address", "0.0.0.0:0")
@@ -85,10 +86,10 @@ func TestInspectorInChromium(t *testing.T) {
 	b := browser.Start(t)
 	b.Open(page)
 	b.Await(detail + ".includes('run 1 of')")
-	equal(t, "markup shown as text", strings.Count(b.Text(detail), markup), 4)
-	contains(t, "the list", b.Text("document.getElementById('list').textContent"), "POST/<b>x</b>200")
-	equal(t, "elements made from it", b.Text("document.querySelectorAll('main img, main script, main span b, h2 b').length"), "0")
-	equal(t, "the title", b.Text("document.title"), "/hooks · Halfway inspector")
+	assert.Equal(t, "markup shown as text", strings.Count(b.Text(detail), markup), 4)
+	assert.Contains(t, b.Text("document.getElementById('list').textContent"), "POST/<b>x</b>200")
+	assert.Equal(t, "elements made from it", b.Text("document.querySelectorAll('main img, main script, main span b, h2 b').length"), "0")
+	assert.Equal(t, "the title", b.Text("document.title"), "/hooks · Halfway inspector")
 
 	b.Click("#replay")
 	b.Await(detail + ".includes('replay of #1') && " + detail + ".includes('run 2 of')")
@@ -107,10 +108,10 @@ func TestInspectorInChromium(t *testing.T) {
 			document.title = tries.map((t) => t.status).join();</script>`, address, secret)
 	}))
 	b.Await("document.title")
-	equal(t, "another origin's tries", b.Text("document.title"), "rejected,rejected,rejected,rejected")
+	assert.Equal(t, "another origin's tries", b.Text("document.title"), "rejected,rejected,rejected,rejected")
 	b.Open("http://rebound.test:" + port + "/#" + secret)
-	contains(t, "a name that leads to loopback", b.Text("document.body.textContent"), "only at a loopback address")
-	equal(t, "runs", i.runs.Load(), 2)
+	assert.Contains(t, b.Text("document.body.textContent"), "only at a loopback address")
+	assert.Equal(t, "runs", i.runs.Load(), 2)
 
 	b.Open(page)
 	b.Await("document.querySelectorAll('li').length === 2")

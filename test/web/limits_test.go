@@ -14,6 +14,7 @@ import (
 
 	"example.com/halfway/internal/inspect"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestSlowCallersAreCut(t *testing.T) {
@@ -39,16 +40,16 @@ func TestSlowCallersAreCut(t *testing.T) {
 		"an idle connection to a port": dialFrom(t, "127.0.0.1", "tcp", port),
 	}
 	for _, client := range callers(node) {
-		defer must(client.Get(url + "endless"))(t).Body.Close()
+		defer assert.Must(client.Get(url + "endless"))(t).Body.Close()
 	}
 	// These are slower in all than any limit, but never stall.
 	trickle, chat := dialNode(t, node).send("POST /app/"+posting), dialFrom(t, "127.0.0.1", "tcp", port)
 	for range 24 {
 		time.Sleep(500 * time.Millisecond)
 		trickle.send("x")
-		equal(t, "a connection in use", chat.send("hello\n").line(), "hello")
+		assert.Equal(t, "a connection in use", chat.send("hello\n").line(), "hello")
 	}
-	equal(t, "a trickled body", mirrored(t, trickle.answer()).Body, strings.Repeat("x", 24))
+	assert.Equal(t, "a trickled body", mirrored(t, trickle.answer()).Body, strings.Repeat("x", 24))
 	for what, conn := range slow {
 		_ = conn.awaitEnd(what)
 	}
@@ -73,7 +74,7 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 	shell, browser := dialFrom(t, "127.0.0.2", "tcp", port), dialFrom(t, "127.0.0.2", "tcp", node.Address)
 	bystandersAreServed := func() {
 		t.Helper()
-		equal(t, "an old connection", shell.send("hello\n").line(), "hello")
+		assert.Equal(t, "an old connection", shell.send("hello\n").line(), "hello")
 		mirrored(t, browser.send(request).answer())
 		for _, ip := range []string{"127.0.0.3", "127.0.0.1"} {
 			mirrored(t, dialFrom(t, ip, "tcp", node.Address).send(request).answer())
@@ -103,7 +104,7 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 			flood()
 		}
 		bystandersAreServed()
-		equal(t, "nothing was evicted", metric(node, "halfway_public_callers_evicted_total") == before, false)
+		assert.Equal(t, "nothing was evicted", metric(node, "halfway_public_callers_evicted_total") == before, false)
 		testbed.Eventually(t, "the node holds no more than its limit", func() bool { return node.Descriptors() < baseline+limit+20 && held.Load() <= limit })
 	}
 }
@@ -146,16 +147,16 @@ func TestHugeAndManyRequestsInBoundedMemory(t *testing.T) {
 		senders.Go(func() {
 			body := strings.Repeat("small", 400)
 			for range many / 10 {
-				equal(t, "a small request", testbed.Fetch(t, client, http.MethodPost, expose.Address, body).Body, checksum(strings.NewReader(body)))
+				assert.Equal(t, "a small request", testbed.Fetch(t, client, http.MethodPost, expose.Address, body).Body, checksum(strings.NewReader(body)))
 			}
 		})
 	}
 	senders.Wait()
 	for _, length := range []int64{huge, -1} {
-		request := must(http.NewRequest(http.MethodPut, expose.Address, noise(huge)))(t)
+		request := assert.Must(http.NewRequest(http.MethodPut, expose.Address, noise(huge)))(t)
 		request.ContentLength = length
-		response := must(client.Do(request))(t)
-		equal(t, "the checksum", string(must(io.ReadAll(response.Body))(t)), checksum(noise(huge)))
+		response := assert.Must(client.Do(request))(t)
+		assert.Equal(t, "the checksum", string(assert.Must(io.ReadAll(response.Body))(t)), checksum(noise(huge)))
 		_ = response.Body.Close()
 	}
 	for _, p := range []*testbed.Process{node.Process, expose.Process} {
@@ -169,7 +170,7 @@ func TestHugeAndManyRequestsInBoundedMemory(t *testing.T) {
 		t.Errorf("the inspector holds %d bytes, and its newest is %d", kept.Used, kept.Exchanges[0].ID)
 	}
 	last := fmt.Sprint(many + 2)
-	contains(t, "the huge request", node.Operator.Run("inspect", "show", last), "[cut: 65536 of 1073741824 bytes were kept]")
+	assert.Contains(t, node.Operator.Run("inspect", "show", last), "[cut: 65536 of 1073741824 bytes were kept]")
 	refused(t, node.Operator, 1, "too large to keep whole", "inspect", "replay", last)
 	refused(t, node.Operator, 1, "made room", "inspect", "show", "1")
 }

@@ -11,6 +11,7 @@ import (
 
 	client "example.com/halfway/client-agent"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 	listener "example.com/halfway/listener-agent"
 )
 
@@ -25,7 +26,7 @@ func echoDatagrams(conn net.PacketConn) {
 }
 
 func startUDPEcho(t *testing.T) string {
-	conn := must(net.ListenPacket("udp", "127.0.0.1:0"))(t)
+	conn := assert.Must(net.ListenPacket("udp", "127.0.0.1:0"))(t)
 	t.Cleanup(func() { _ = conn.Close() })
 	go echoDatagrams(conn)
 	return "udp://" + conn.LocalAddr().String()
@@ -34,17 +35,17 @@ func startUDPEcho(t *testing.T) string {
 // ask sends a datagram and returns the answer.
 func ask(t *testing.T, conn net.Conn, question string) string {
 	t.Helper()
-	must(conn.Write([]byte(question)))(t)
+	assert.Must(conn.Write([]byte(question)))(t)
 	b := make([]byte, 1<<16)
 	_ = conn.SetReadDeadline(time.Now().Add(testbed.Patience))
-	return string(b[:must(conn.Read(b))(t)])
+	return string(b[:assert.Must(conn.Read(b))(t)])
 }
 
 func checkSizes(t *testing.T, conn net.Conn) {
 	t.Helper()
 	for _, size := range []int{1, 0, 1400, 9000, 65_507} {
 		datagram := strings.Repeat("x", size)
-		equal(t, fmt.Sprint(size, " bytes"), ask(t, conn, datagram), datagram)
+		assert.Equal(t, fmt.Sprint(size, " bytes"), ask(t, conn, datagram), datagram)
 	}
 }
 
@@ -61,16 +62,16 @@ func TestManyFlows(t *testing.T) {
 					flows[i] = dialFrom(t, "127.0.0.1", "udp", address).Conn
 				}
 				tag := fmt.Sprint("flow ", i, " round ", round)
-				equal(t, "the answer", ask(t, flows[i], tag), tag)
+				assert.Equal(t, "the answer", ask(t, flows[i], tag), tag)
 			}
 		}
 		checkSizes(t, flows[0])
 	}
-	equal(t, "the node's flows", metric(node, "halfway_public_flows"), "500")
+	assert.Equal(t, "the node's flows", metric(node, "halfway_public_flows"), "500")
 	refused(t, node.Operator, 2, "give just a port", "connect", "echo", "tcp://127.0.0.1:0")
 
 	began := time.Now()
-	if equal(t, "the exit status", expose.Stop(), 0); time.Since(began) > 9*time.Second {
+	if assert.Equal(t, "the exit status", expose.Stop(), 0); time.Since(began) > 9*time.Second {
 		t.Error("the drain waited for the flows")
 	}
 	testbed.Eventually(t, "the flows are gone", func() bool { return metric(node, "halfway_public_flows") == "0" })
@@ -84,26 +85,26 @@ func TestUDPAnswersFromTheAddressThatWasCalled(t *testing.T) {
 	conn := dialFrom(t, "127.0.0.2", "udp", "127.0.0.5:"+ports[0])
 	for range 2 {
 		answer := ask(t, conn.Conn, "hello")
-		contains(t, "the header", answer, "QUIT\n\x21\x12\x00\x0c\x7f\x00\x00\x02\x7f\x00\x00\x05")
-		equal(t, "the payload", answer[28:], "hello")
+		assert.Contains(t, answer, "QUIT\n\x21\x12\x00\x0c\x7f\x00\x00\x02\x7f\x00\x00\x05")
+		assert.Equal(t, "the payload", answer[28:], "hello")
 	}
-	equal(t, "flows, with none for "+stranger.LocalAddr().String(), metric(node, "halfway_public_flows"), "1")
+	assert.Equal(t, "flows, with none for "+stranger.LocalAddr().String(), metric(node, "halfway_public_flows"), "1")
 }
 
 func TestDatagramsInGo(t *testing.T) {
 	t.Parallel()
 	node, _ := startPortNode(t, 1)
 	credentials := node.Credentials(node.Operator)
-	server := must(listener.ListenPacket(t.Context(), credentials, "echo", listener.Public()))(t)
+	server := assert.Must(listener.ListenPacket(t.Context(), credentials, "echo", listener.Public()))(t)
 	_ = server.SetReadDeadline(time.Now().Add(time.Millisecond))
 	if _, _, err := server.ReadFrom(nil); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("a read past its deadline: %v", err)
 	}
 	_ = server.SetReadDeadline(time.Time{})
 	go echoDatagrams(server)
-	c := must(client.New(credentials))(t)
+	c := assert.Must(client.New(credentials))(t)
 	defer c.Close()
-	conn := must(c.DialContext(t.Context(), "udp", "echo:53"))(t)
+	conn := assert.Must(c.DialContext(t.Context(), "udp", "echo:53"))(t)
 	defer conn.Close()
 	checkSizes(t, conn)
 	checkSizes(t, dialFrom(t, "127.0.0.1", "udp", server.PublicPort()).Conn)
@@ -116,9 +117,9 @@ func TestDatagramsInGo(t *testing.T) {
 		t.Errorf("datagrams to a TCP endpoint: %v", err)
 	}
 	node.Operator.Serve("expose", "down", "udp://"+testbed.FreeAddress(t))
-	down := must(c.DialPacket(t.Context(), "down"))(t)
+	down := assert.Must(c.DialPacket(t.Context(), "down"))(t)
 	defer down.Close()
-	must(down.Write([]byte("anyone?")))(t)
+	assert.Must(down.Write([]byte("anyone?")))(t)
 	if _, err := down.Read(nil); !errors.Is(err, client.ErrTargetRefused) {
 		t.Errorf("a closed port: %v", err)
 	}

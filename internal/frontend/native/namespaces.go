@@ -14,6 +14,7 @@ func (a *API) listNamespaces(w http.ResponseWriter, _ *http.Request, call *gate.
 	}
 	list := a.Keys.Namespaces()
 	for i, namespace := range list {
+		list[i].Budget = namespace.Allowance()
 		// A password may be in the user part or in the query.
 		if list[i].Store = ""; namespace.Store != "" {
 			if u, err := url.Parse(namespace.Store); err == nil {

@@ -20,7 +20,7 @@ type Browser struct {
 }
 
 // Start runs the chromium on PATH until the test ends.
-func Start(t *testing.T) Browser {
+func Start(t *testing.T, more ...chromedp.ExecAllocatorOption) Browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	if err != nil {
@@ -32,7 +32,7 @@ func Start(t *testing.T) Browser {
 	for _, flag := range []string{"disable-gpu", "disable-quic", "disable-component-update", "no-proxy-server", "ignore-certificate-errors"} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
-	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	t.Cleanup(stop)
 	ctx, stop = chromedp.NewContext(ctx)
 	t.Cleanup(stop)

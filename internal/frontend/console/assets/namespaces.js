@@ -1,7 +1,12 @@
 import { api, session, switchNamespace } from "./api.js";
-import { badge, card, fill, h, heading, number, table, when } from "./dom.js";
+import { badge, bytes, card, fill, h, heading, number, table, when } from "./dom.js";
 import { button, dialog, input, primary } from "./forms.js";
 import { showKey } from "./keys.js";
+
+const GiB = 2 ** 30;
+// The node writes "unlimited" as the greatest 64-bit integer, which no Number holds.
+const unlimited = () => JSON.rawJSON("9223372036854775807");
+const isLimited = (storage) => Number.isSafeInteger(storage);
 
 function createNamespace() {
   dialog("Create a namespace", [
@@ -10,6 +15,17 @@ function createNamespace() {
   ], "Create namespace", async ({ name, store }) => {
     const key = await api("POST", "namespaces", { body: { name: name.trim(), store: store.trim() } });
     showKey(`The first key of ${key.namespace}`, key);
+  });
+}
+
+function editBudget({ name, budget }) {
+  dialog(`The budget of ${name}`, [
+    input("storage", "Storage, in GiB", { type: "number", min: 0, step: "any", value: isLimited(budget.storage) ? budget.storage / GiB : "", help: "for all its messages; empty for unlimited. What is stored stays" }),
+    input("entities", "Entities", { type: "number", min: 1, required: true, value: budget.entities, help: "subscriptions included" }),
+  ], "Save", async (typed) => {
+    const storage = typed.storage === "" ? unlimited() : Math.round(typed.storage * GiB);
+    if (storage === 0) throw new Error("give a size above zero, or none for unlimited");
+    await api("PATCH", `namespaces/${name}`, { body: { storage, entities: Number(typed.entities) } });
   });
 }
 
@@ -32,14 +48,18 @@ export function namespacesPage() {
         Name: (n) => h("strong", n.name),
         Created: (n) => when(n.created),
         Database: (n) => n.store || h("span.muted", "the node's"),
-        ">Actions": ({ name }) => h("div.row",
+        ">Storage": ({ budget }) => (isLimited(budget.storage) ? bytes(budget.storage) : "unlimited"),
+        ">Entities": ({ budget }) => number(budget.entities),
+        ">Actions": ({ name, budget }) => h("div.row",
           button("Open", () => switchNamespace(name), { "aria-label": `Open ${name}` }),
+          button("Edit", () => editBudget({ name, budget }), { "aria-label": `Edit ${name}` }),
           name !== "default" && button("Delete", () => deleteNamespace(name), { tone: "danger", "aria-label": `Delete ${name}` })),
       }, namespaces));
       fill(cluster, table({
         Host: (n) => h("strong", n.host),
         State: (n) => (n.leaving ? badge("leaving", "draining") : badge("online", "online")),
         Address: (n) => n.address,
+        Version: (n) => n.version,
         Started: (n) => when(n.started),
         ">Namespaces": (n) => number(n.namespaces?.length ?? 0),
       }, nodes));
