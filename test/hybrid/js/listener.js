@@ -15,18 +15,19 @@ function serveRequest(request, response) {
       case 'bytes':
         return response.end('x'.repeat(size));
       case 'late':
-        console.log(JSON.stringify({ event: 'waiting' }));
-        return process.once('SIGUSR2', () => {
+        // The handler comes first: without one, the signal ends the process.
+        process.once('SIGUSR2', () => {
           response.end(Buffer.alloc(size, 'x'));
           response.socket.on('close', () => console.log(JSON.stringify({ event: 'answered' })));
         });
+        return console.log(JSON.stringify({ event: 'waiting' }));
       case 'status':
         response.statusCode = Number(url.searchParams.get('code'));
         response.statusMessage = url.searchParams.get('reason');
         return response.end();
       case 'events':
-        response.write('first\n');
-        return process.once('SIGUSR2', () => response.end('last\n'));
+        process.once('SIGUSR2', () => response.end('last\n'));
+        return response.write('first\n');
       default:
         response.setHeader('X-Count', 7);
         response.end(JSON.stringify({
