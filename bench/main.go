@@ -47,11 +47,19 @@ func runSuites() (status int) {
 	flag.Float64Var(&settings.Scale, "scale", 1, "multiply the time that each case runs")
 	asJSON := flag.Bool("json", false, "print JSON, not Markdown")
 	savePath := flag.String("save", "", "also write JSON to this `file`")
+	page := flag.String("publish", "", "measure nothing: write the saved runs that are named into this `page`")
 	flag.Usage = func() {
 		fmt.Fprintf(os.Stderr, "usage: bench [flags] [SUITE...]\nsuites: %s\n", strings.Join(names, " "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()
+	if *page != "" {
+		if err := publish(*page, flag.Args()); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			return 1
+		}
+		return 0
+	}
 	if settings.Rounds < 1 || settings.Scale <= 0 || slices.ContainsFunc(flag.Args(), func(name string) bool { return suites[name] == nil }) {
 		flag.Usage()
 		return 2

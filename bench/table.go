@@ -52,6 +52,9 @@ type rowRecord struct {
 type targetRecord struct {
 	Target string `json:"target"`
 	Met    bool   `json:"met"`
+	// Peer and Ratio are set unless the target is a bound.
+	Peer  string  `json:"peer,omitempty"`
+	Ratio float64 `json:"ratio,omitempty"`
 }
 
 // Report adds a table to the suite's output. One Results may feed several tables.
@@ -89,7 +92,7 @@ func (f Figure) row(contenders []string, results Results) rowRecord {
 		}
 		row.Ratios[peer] = f.advantage(ours, theirs)
 		if target, ok := f.Targets[peer]; ok {
-			row.Targets = append(row.Targets, targetRecord{fmt.Sprintf("%gx %s", target, peer), row.Ratios[peer] >= target})
+			row.Targets = append(row.Targets, targetRecord{fmt.Sprintf("%gx %s", target, peer), row.Ratios[peer] >= target, peer, target})
 		}
 	}
 	if f.Bound != 0 {
@@ -97,7 +100,7 @@ func (f Figure) row(contenders []string, results Results) rowRecord {
 		if f.LowerIsBetter {
 			limit = "at most"
 		}
-		row.Targets = append(row.Targets, targetRecord{fmt.Sprintf("%s %g", limit, f.Bound), f.advantage(ours, f.Bound) >= 1})
+		row.Targets = append(row.Targets, targetRecord{Target: fmt.Sprintf("%s %g", limit, f.Bound), Met: f.advantage(ours, f.Bound) >= 1})
 	}
 	return row
 }
