@@ -111,7 +111,7 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 		Use: use, Short: short,
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return fmt.Errorf("%s needs a subcommand", command.CommandPath())
+				return fmt.Errorf("%s needs a subcommand", command.Name())
 			}
 			return cobra.NoArgs(command, args)
 		},

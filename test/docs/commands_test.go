@@ -54,7 +54,7 @@ func (c *checker) check(arguments string) (unknown []string) {
 	c.checked++
 	var command []string
 	for _, word := range regexp.MustCompile(`"[^"]*"|'[^']*'|[|;&)<>#"']|[^\s|;&)<>"']+`).FindAllString(arguments, -1) {
-		if len(word) == 1 && strings.Contains(`|;&)<>#"'`, word) {
+		if len(word) == 1 && strings.ContainsAny(word, `|;&)<>#"'`) {
 			break
 		}
 		name, _, _ := strings.Cut(word, "=")

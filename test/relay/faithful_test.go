@@ -92,7 +92,7 @@ func TestUnixSocketsAtBothEnds(t *testing.T) {
 	defer os.RemoveAll(dir)
 	backend, err := net.Listen("unix", filepath.Join(dir, "target"))
 	assert.OK(t, err)
-	serveOn(t, backend, echo)
+	testbed.ServeOn(t, backend, echo)
 	node, entrance := testbed.StartNode(t), filepath.Join(dir, "entrance")
 	node.Operator.Serve("expose", "sock", "unix://"+backend.Addr().String())
 	node.Operator.Serve("connect", "sock", "unix://"+entrance).Kill() // and leaves its socket behind

@@ -2,13 +2,11 @@
 package relay_test
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -36,30 +34,8 @@ func startTunnel(listener, consumer testbed.Client, path, target string, flags .
 func serve(t *testing.T, handle func(*net.TCPConn)) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	assert.OK(t, err)
-	serveOn(t, l, func(conn net.Conn) { handle(conn.(*net.TCPConn)) })
+	testbed.ServeOn(t, l, func(conn net.Conn) { handle(conn.(*net.TCPConn)) })
 	return l.Addr().String()
-}
-
-func serveOn(t *testing.T, l net.Listener, handle func(net.Conn)) {
-	var handlers sync.WaitGroup
-	handlers.Go(func() {
-		for {
-			conn, err := l.Accept()
-			if err != nil {
-				return
-			}
-			stop := context.AfterFunc(t.Context(), func() { conn.Close() })
-			handlers.Go(func() {
-				defer stop()
-				defer conn.Close()
-				handle(conn)
-			})
-		}
-	})
-	t.Cleanup(func() {
-		l.Close()
-		handlers.Wait()
-	})
 }
 
 func echo(conn net.Conn) { _, _ = io.Copy(struct{ io.Writer }{conn}, struct{ io.Reader }{conn}) }

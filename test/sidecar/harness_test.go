@@ -47,21 +47,11 @@ func connect(path, local string, keys ...string) string {
 func backend(t *testing.T, name byte) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	assert.OK(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				for _, err := conn.Read([]byte{0}); err == nil; _, err = conn.Read([]byte{0}) {
-					_, _ = conn.Write([]byte{name})
-				}
-			}()
+	testbed.ServeOn(t, listener, func(conn net.Conn) {
+		for _, err := conn.Read([]byte{0}); err == nil; _, err = conn.Read([]byte{0}) {
+			_, _ = conn.Write([]byte{name})
 		}
-	}()
+	})
 	return listener.Addr().String()
 }
 

@@ -71,18 +71,6 @@ func (r *Rig) Backend(host natlab.Host, handle func(net.Conn)) string {
 	r.t.Helper()
 	listener, err := r.Listen(host, "127.0.0.1:0")
 	r.Must(err)
-	r.t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				handle(conn) // ends with the agent that dialled
-			}()
-		}
-	}()
+	testbed.ServeOn(r.t, listener, handle)
 	return listener.Addr().String()
 }
