@@ -88,6 +88,26 @@ func (Suites) TunnelNarrow(b *Bench) {
 	}, b.Measure(contender(viaRelay, lab.halfway), contender(peerSSH, lab.ssh)))
 }
 
+// TunnelLossy measures relayed tunnels on a path that drops packets.
+func (Suites) TunnelLossy(b *Bench) {
+	lab := startTunnelLab(b, 40*time.Millisecond)
+	if lab == nil {
+		return
+	}
+	b.Must(lab.LoseAll(1))
+	contender := func(name, entrance string) Contender {
+		return Contender{name, func() (Sample, error) { return lab.load(entrance, `^(down|ping)_1$`, b.Duration(2*time.Second)) }}
+	}
+	b.Report(Table{
+		Title: "Private tunnel, 1% loss", Subject: viaRelay, Peers: []string{peerSSH},
+		Method: "The round trip is 40 ms, and each side's path to the relay loses 1% of its packets." + labMethod,
+		Figures: []Figure{
+			{Key: "down_1_mb_s", Name: "Download, 1 stream", Unit: "MB/s"},
+			{Key: "ping_1_p50_us", Name: "Round trip, median", Unit: "µs", LowerIsBetter: true},
+		},
+	}, b.Measure(contender(viaRelay, lab.halfway), contender(peerSSH, lab.ssh)))
+}
+
 // tunnelLab has a backend on host A, and tunnels to it whose entrances are on B.
 type tunnelLab struct {
 	*natlab.Lab

@@ -29,7 +29,6 @@ const (
 	LinkStolen            = "amqp:link:stolen"
 	UnknownTransaction    = "amqp:transaction:unknown-id"
 	TransactionRollback   = "amqp:transaction:rollback"
-	TransactionTimeout    = "amqp:transaction:timeout"
 )
 
 // maxDescription keeps a frame that carries an error within the 512 bytes that every peer takes.

@@ -125,6 +125,9 @@ func (l *Lab) Unblock(traffic Traffic) error { return l.run(nil, "unblock", stri
 // Lose drops a share of the packets between A and B at random.
 func (l *Lab) Lose(percent int) error { return l.run(nil, "lose", strconv.Itoa(percent)) }
 
+// LoseAll is Lose for the packets to and from the server too.
+func (l *Lab) LoseAll(percent int) error { return l.run(nil, "lose", strconv.Itoa(percent), "all") }
+
 // Narrow limits each host's line, both ways.
 func (l *Lab) Narrow(megabits int) error { return l.run(nil, "narrow", strconv.Itoa(megabits)) }
 
