@@ -82,7 +82,8 @@ func chart(tables []tableRecord) string {
 	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/>` + "\n")
 	svg.WriteString(`<text x="10" y="20">Halfway against each peer; right is better. The black mark is the target.</text>` + "\n")
 	for ratio := lowest; ratio <= highest; ratio *= 2 {
-		fmt.Fprintf(&svg, `<text x="%.0f" y="20" text-anchor="middle">%gx</text><rect x="%[1].0f" y="26" width="1" height="%[3]d" fill="#ddd"/>`+"\n", x(ratio), ratio, y-20)
+		fmt.Fprintf(&svg, `<text x="%.0f" y="20" text-anchor="middle">%gx</text>`, x(ratio), ratio)
+		fmt.Fprintf(&svg, `<rect x="%.0f" y="26" width="1" height="%d" fill="#ddd"/>`+"\n", x(ratio), y-20)
 	}
 	return svg.String() + rows.String() + "</svg>\n"
 }
