@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"example.com/halfway/internal/socket"
@@ -29,8 +30,8 @@ func (r *rig) holdTunnels() {
 		connect := r.addTunnel("held/"+name, backend.Addr(), false, carrier[1:]...)
 		holding, err := load.Hold(r.working, connect.Address, testbed.Patience, 100*time.Millisecond)
 		assert.OK(r.T, err)
-		for name == "direct" && connect.Event("route")["route"] != "direct" {
-		}
+		// Not Event: asking for the baseline may have passed over it.
+		testbed.Eventually(r, "the tunnel is on its carrier", func() bool { return strings.Contains(connect.Output(), `":"`+name+`"`) })
 		r.workers.Go(func() {
 			if _, err := holding.Wait(); err != nil {
 				r.Errorf("the %s tunnel: %v", name, err)
