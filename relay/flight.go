@@ -8,12 +8,13 @@ const (
 	maxFlight     = 16 << 20
 
 	// Slack is added to the path's delay for its jitter, and for scheduling at both ends.
-	minSlack  = time.Millisecond
-	maxSlack  = 20 * time.Millisecond
-	minSample = 10 * time.Millisecond
-	rateSpan  = 250 * time.Millisecond
-	delaySpan = 2500 * time.Millisecond
-	maxProbes = 256 // outstanding; the oldest is forgotten
+	minSlack   = time.Millisecond
+	maxSlack   = 20 * time.Millisecond
+	minSample  = 10 * time.Millisecond
+	rateSpan   = 250 * time.Millisecond
+	delaySpan  = 2500 * time.Millisecond
+	lossMemory = 5   // ticks of the watchdog
+	maxProbes  = 256 // outstanding; the oldest is forgotten
 )
 
 // flight decides how many bytes may be unacknowledged on one carrier: twice what
@@ -35,6 +36,8 @@ type flight struct {
 	// jitter is the usual excess over that delay when nothing of ours is queued. On a
 	// radio link it can be most of the round trip.
 	jitter time.Duration
+	// lossyTicks counts down from when either end last saw this direction lose packets.
+	lossyTicks int
 	// Until dipUntil the window is cut, so that the queue empties and the path's
 	// own delay shows.
 	dipUntil time.Time
@@ -55,9 +58,14 @@ type probe struct {
 
 func (f *flight) limit() int {
 	if !f.dipUntil.IsZero() {
-		return max(f.window/3, minFlight)
+		return f.dipWindow()
 	}
 	return f.window
+}
+
+// dipWindow is less than the path holds, even if the window was widened for loss.
+func (f *flight) dipWindow() int {
+	return max(int(float64(f.window)*f.steadySpan().Seconds()/f.span().Seconds())/3, minFlight)
 }
 
 // frame is the size at which writes are cut: small enough that on a slow path none
@@ -76,8 +84,18 @@ func (f *flight) delay() time.Duration {
 	return min(f.delays[0], f.delays[1])
 }
 
-// span is how long a window's worth of data should take.
-func (f *flight) span() time.Duration { return 2*f.delay() + min(minSlack+f.jitter*3/2, maxSlack) }
+func (f *flight) steadySpan() time.Duration {
+	return 2*f.delay() + min(minSlack+f.jitter*3/2, maxSlack)
+}
+
+// span is how long a window's worth of data should take. Each lost packet holds up
+// all behind it, which looks like a queue; shrinking for that would starve a fast path.
+func (f *flight) span() time.Duration {
+	if f.lossyTicks > 0 && f.window >= initialFlight {
+		return f.steadySpan() + 4*f.delay()
+	}
+	return f.steadySpan()
+}
 
 // resume notes that data flows again, so that the pause counts in no rate.
 func (f *flight) resume(now time.Time, acked uint64) {
@@ -91,7 +109,7 @@ func (f *flight) probed(now time.Time, acked uint64, inFlight int) (sequence uin
 	if f.next++; len(f.probes) == maxProbes {
 		f.probes = f.probes[1:]
 	}
-	light, full := inFlight <= max(f.window/3, minFlight)*5/4, f.dipUntil.IsZero() && inFlight >= f.window/2
+	light, full := inFlight <= f.dipWindow()*5/4, f.dipUntil.IsZero() && inFlight >= f.window/2
 	f.probes = append(f.probes, probe{f.next, now, progress{acked, f.ackedAt}, light, full})
 	return f.next
 }

@@ -62,3 +62,21 @@ func TestDownloadFillsThePathWithoutStallingAnEcho(t *testing.T) {
 		})
 	}
 }
+
+func TestDelayFromLossIsNotTakenForAQueue(t *testing.T) {
+	const delay, heldUp = 40 * time.Millisecond, 130 * time.Millisecond
+	windowAfter := func(lossyTicks int) int {
+		f, now, acked := flight{window: 2 << 20, lossyTicks: lossyTicks}, time.Now(), uint64(0)
+		f.resume(now, 0)
+		f.answered(now.Add(delay), f.probed(now, 0, 0), 0)
+		for range 15 {
+			sequence := f.probed(now, acked, f.window)
+			now, acked = now.Add(heldUp), acked+uint64(f.window)
+			f.answered(now, sequence, acked)
+		}
+		return f.window
+	}
+	if queued, lossy := windowAfter(0), windowAfter(lossMemory); queued >= 2<<20 || lossy <= 2<<20 {
+		t.Errorf("from 2 MiB, the window became %d behind a queue and %d under loss", queued, lossy)
+	}
+}

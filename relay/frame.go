@@ -27,6 +27,7 @@ const (
 	frameProbe  frameType = 0x81 // sequence (8); asks for an ack
 	frameAck    frameType = 0x82 // the last probe's sequence (8) | offset received (8)
 	frameClose  frameType = 0x83 // the reason, as JSON; ends the link
+	frameLossy  frameType = 0x84 // empty; packets are being lost on the way to its sender
 
 	frameHeaderSize = 4
 	maxFrame        = 256 << 10

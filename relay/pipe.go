@@ -64,6 +64,7 @@ type attachment struct {
 	written    uint64 // by it; later segments may be in use
 	probedAt   uint64
 	probeDue   bool
+	lossyDue   bool
 	ackDue     bool
 	ackFor     uint64
 }

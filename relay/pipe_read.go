@@ -74,6 +74,8 @@ func (p *pipe) account(a *attachment, t frameType, payload []byte) (fresh bool, 
 	case t == frameProbe && len(payload) == 8:
 		a.ackDue, a.ackFor = true, binary.BigEndian.Uint64(payload)
 		a.nudge()
+	case t == frameLossy:
+		a.flight.lossyTicks = lossMemory
 	case t == frameAck && len(payload) == 16:
 		offset := binary.BigEndian.Uint64(payload[8:])
 		if offset > p.sent.end {

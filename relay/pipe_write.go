@@ -64,6 +64,9 @@ func (p *pipe) nextBatchLocked(a *attachment, control []byte) (data, _ []byte) {
 		data = p.sent.from(a.handed)
 		a.handed += uint64(len(data))
 	}
+	if a.lossyDue {
+		a.lossyDue, control = false, appendFrameHeader(control, frameLossy, 0)
+	}
 	if a.ackDue {
 		a.ackDue = false
 		control = binary.BigEndian.AppendUint64(appendFrameHeader(control, frameAck, 16), a.ackFor)

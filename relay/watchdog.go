@@ -1,6 +1,10 @@
 package relay
 
-import "time"
+import (
+	"time"
+
+	"example.com/halfway/internal/socket"
+)
 
 // liveness is how closely a carrier is watched. A direct one is given up quickly,
 // because the relay is there to fall back on.
@@ -30,6 +34,7 @@ func (p *pipe) watch(a *attachment) {
 	defer ticker.Stop()
 	var unanswered, sinceProbe time.Duration
 	var traffic uint64
+	var resent, disordered uint32
 	for {
 		select {
 		case <-a.gone:
@@ -40,7 +45,13 @@ func (p *pipe) watch(a *attachment) {
 		if p.tick(live.tick) {
 			interval = live.withStream
 		}
+		nowResent, nowDisordered := socket.Losses(a.socket)
 		p.mu.Lock()
+		if a.flight.lossyTicks = max(a.flight.lossyTicks-1, 0); nowResent != resent {
+			a.flight.lossyTicks = lossMemory
+		}
+		// The other end cannot see what is lost beyond the node.
+		a.lossyDue, resent, disordered = a.lossyDue || nowDisordered != disordered, nowResent, nowDisordered
 		// A writer stuck on a dead path sends no probe, so one that is due counts too.
 		if unanswered += live.tick; a.heard.Swap(false) || len(a.flight.probes) == 0 && !a.probeDue {
 			unanswered = 0

@@ -6,3 +6,6 @@ import "net"
 
 // Fast returns c. Only Linux has a faster way.
 func Fast(c net.Conn) net.Conn { return c }
+
+// Losses is 0, since only Linux is asked.
+func Losses(net.Conn) (sent, received uint32) { return 0, 0 }
