@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -117,4 +118,12 @@ func (r *rig) fillDisk() {
 	})
 	time.Sleep(r.outage())
 	assert.OK(r.T, os.Remove(hog.Name()))
+
+	// The other program may have taken the ballast's space too. A node that cannot
+	// write then says so and exits, and its supervisor starts it again.
+	time.Sleep(time.Second)
+	if node := r.nodes[0]; node.Exited() && strings.Contains(node.Log(), "no space left on device") {
+		r.announce("restart the node, which could not write")
+		node.Restart()
+	}
 }
