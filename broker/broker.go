@@ -113,7 +113,9 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 	b.wake.L = &b.mu
 	b.epochKey = b.keys.area(nil, areaEpoch)
 	var err error
-	if b.epoch, err = raiseEpoch(ctx, config.Store, b.epochKey); err != nil {
+	if b.epoch, err = raiseEpoch(ctx, config.Store, b.epochKey); errors.Is(err, store.ErrFull) {
+		return nil, err
+	} else if err != nil {
 		return nil, fault.New(fault.Unavailable, "cannot take over namespace %s: %w; try again", config.Namespace, err)
 	}
 	b.lock()

@@ -98,10 +98,10 @@ func (s *Service) Listen(ctx context.Context, request Request) (_ *Registration,
 
 	var silent string
 	admit := func(tx *directory.Tx) error { return r.admit(tx, silent) }
-	err = s.Directory.Update(ctx, admit)
+	err = s.Directory.Note(ctx, admit)
 	if taken, ok := errors.AsType[occupied](err); ok && !s.answers(ctx, taken.by) {
 		silent = taken.by.Registration
-		err = s.Directory.Update(ctx, admit)
+		err = s.Directory.Note(ctx, admit)
 	}
 	if err != nil {
 		r.forget()
@@ -235,7 +235,7 @@ func (r *Registration) forget() bool {
 }
 
 func (r *Registration) change(ctx context.Context, change func(*Listener) (keep bool)) error {
-	return r.service.Directory.Update(ctx, func(tx *directory.Tx) error { return changeListener(tx, r.key, r.id, change) })
+	return r.service.Directory.Note(ctx, func(tx *directory.Tx) error { return changeListener(tx, r.key, r.id, change) })
 }
 
 // Drain stops new consumers from being sent to the listener.

@@ -35,7 +35,7 @@ func (s *Service) sweepRegularly() {
 		case <-sweep.C:
 			err = s.sweep(s.ctx)
 		case <-prune.C:
-			err = s.Directory.Update(s.ctx, pruneDepartures)
+			err = s.Directory.Note(s.ctx, pruneDepartures)
 		}
 		if err != nil {
 			s.Log.Debug("cannot tidy the listeners", "error", err)
@@ -69,7 +69,7 @@ func (s *Service) sweep(ctx context.Context) error {
 	if len(due) == 0 {
 		return nil
 	}
-	return s.Directory.Update(ctx, func(tx *directory.Tx) error {
+	return s.Directory.Note(ctx, func(tx *directory.Tx) error {
 		for _, key := range due {
 			listener := listenerTable.Get(&tx.State, key)
 			if listener == nil {

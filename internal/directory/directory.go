@@ -33,7 +33,9 @@ type Directory struct {
 	shared bool
 	log    *slog.Logger
 
-	state   atomic.Pointer[State] // written by run alone
+	state atomic.Pointer[State] // written by run alone
+	// unsaved has the keys whose records a full disk may hold otherwise. run owns it.
+	unsaved map[string]struct{}
 	updates chan *update
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -47,6 +49,7 @@ type subscriber func(key string, before, after *record)
 type update struct {
 	ctx    context.Context
 	change func(*Tx) error
+	noted  bool // it need not be stored at once
 	err    error
 	done   chan struct{}
 }
@@ -55,6 +58,7 @@ type update struct {
 func Open(ctx context.Context, s store.Store, shared bool, log *slog.Logger) (*Directory, error) {
 	d := &Directory{
 		store: s, shared: shared, log: log,
+		unsaved:     map[string]struct{}{},
 		updates:     make(chan *update, maxGroup),
 		stopped:     make(chan struct{}),
 		subscribers: map[*subscriber]struct{}{},
@@ -81,7 +85,17 @@ func (d *Directory) State() *State { return d.state.Load() }
 // Update applies change to the newest state and stores the result, or nothing if
 // change fails. change may run more than once, and must not block.
 func (d *Directory) Update(ctx context.Context, change func(*Tx) error) error {
-	u := &update{ctx: ctx, change: change, done: make(chan struct{})}
+	return d.submit(ctx, change, false)
+}
+
+// Note is Update for what a restart may lose, such as who is listening. If a
+// lone node's disk is full, it takes effect all the same, and is stored later.
+func (d *Directory) Note(ctx context.Context, change func(*Tx) error) error {
+	return d.submit(ctx, change, true)
+}
+
+func (d *Directory) submit(ctx context.Context, change func(*Tx) error, noted bool) error {
+	u := &update{ctx: ctx, change: change, noted: noted, done: make(chan struct{})}
 	select {
 	case d.updates <- u:
 	case <-ctx.Done():
@@ -118,10 +132,15 @@ func (d *Directory) run(ctx context.Context) {
 	var failing bool
 	for {
 		var group []*update
+		var resave <-chan time.Time
+		if len(d.unsaved) > 0 {
+			resave = time.After(pollInterval)
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-poll:
+		case <-resave:
 		case u := <-d.updates:
 			group = append(group, u)
 		}
@@ -137,7 +156,9 @@ func (d *Directory) run(ctx context.Context) {
 			}
 		}
 		for _, u := range group {
-			if err != nil {
+			if errors.Is(err, store.ErrFull) {
+				u.err = err
+			} else if err != nil {
 				u.err = fault.New(fault.Unavailable, "the store is not answering; try again: %w", err)
 			}
 			close(u.done)
@@ -155,23 +176,49 @@ func (d *Directory) settle(ctx context.Context, group []*update) error {
 				return err
 			}
 		}
-		next, changed := *d.State(), []string(nil)
-		for _, u := range group {
-			tx := Tx{State: State{records: next.records.Clone()}}
-			if u.err = u.ctx.Err(); u.err == nil {
-				u.err = u.change(&tx)
-			}
-			if u.err == nil {
-				next.records, changed = tx.records, append(changed, tx.changed...)
-			}
-		}
-		if len(changed) == 0 {
+		next, changed := d.apply(group, nil)
+		if len(changed)+len(d.unsaved) == 0 {
 			return nil
 		}
-		if err := d.commit(ctx, &next, changed); !errors.Is(err, store.ErrConflict) {
+		err := d.commit(ctx, next, changed)
+		// A nearly full disk refuses a large commit, with fault.Quota.
+		if !d.shared && (errors.Is(err, store.ErrFull) || errors.Is(err, fault.Quota)) {
+			d.doWithoutStore(group, changed, err)
+			return nil
+		}
+		if !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}
+}
+
+// apply runs a group on the newest state. refusal, unless it is nil, is the outcome
+// of each update that would have to be stored.
+func (d *Directory) apply(group []*update, refusal error) (_ *State, changed []string) {
+	next := *d.State()
+	for _, u := range group {
+		tx := Tx{State: State{records: next.records.Clone()}}
+		if u.err = u.ctx.Err(); u.err == nil {
+			u.err = u.change(&tx)
+		}
+		if u.err == nil && !u.noted && len(tx.changed) > 0 {
+			u.err = refusal
+		}
+		if u.err == nil {
+			next.records, changed = tx.records, append(changed, tx.changed...)
+		}
+	}
+	return &next, distinct(changed)
+}
+
+// doWithoutStore settles a group whose commit of attempted found the disk full.
+// That commit may yet reach the disk, so the next one writes its keys again.
+func (d *Directory) doWithoutStore(group []*update, attempted []string, full error) {
+	next, changed := d.apply(group, full)
+	for _, key := range slices.Concat(attempted, changed) {
+		d.unsaved[key] = struct{}{}
+	}
+	d.publish(next, changed)
 }
 
 func (d *Directory) subscribe(notify subscriber) (stop func()) {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/directory/directorytest"
@@ -122,4 +124,49 @@ func TestStateNeverChanges(t *testing.T) {
 	if got := *numbers.Get(before, "n"); got != 1 {
 		t.Fatal(got)
 	}
+}
+
+// fullStore fails every commit while it is full, but the first reaches the disk all the same.
+type fullStore struct {
+	store.Store
+	full, stuck atomic.Bool
+}
+
+func (s *fullStore) Commit(ctx context.Context, batch *store.Batch) error {
+	if !s.full.Load() {
+		return s.Store.Commit(ctx, batch)
+	}
+	if !s.stuck.Swap(true) {
+		return errors.Join(s.Store.Commit(ctx, batch), store.ErrFull)
+	}
+	return store.ErrFull
+}
+
+func TestNotesOutlastAFullDiskAndRefusedUpdatesDoNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &fullStore{Store: directorytest.Store(t)}
+		d := directorytest.Open(t, s, false)
+		put(t, d, "old", 1)
+		s.full.Store(true)
+		set := func(key string) func(*directory.Tx) error {
+			return func(tx *directory.Tx) error {
+				numbers.Put(tx, key, 2)
+				return nil
+			}
+		}
+		if err := d.Update(t.Context(), set("old")); !errors.Is(err, store.ErrFull) {
+			t.Error(err)
+		}
+		if err := errors.Join(d.Note(t.Context(), set("noted")), d.Update(t.Context(), func(*directory.Tx) error { return nil })); err != nil {
+			t.Error(err)
+		}
+		meanwhile := contents(d)
+		s.full.Store(false)
+		time.Sleep(time.Second)
+		for _, got := range []map[string]int{meanwhile, contents(directorytest.Open(t, s, false))} {
+			if !maps.Equal(got, map[string]int{"old": 1, "noted": 2}) {
+				t.Error(got)
+			}
+		}
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 
 	"example.com/halfway/internal/store"
@@ -42,13 +43,15 @@ func distinct(keys []string) []string {
 
 // commit stores next as the version after its own, and publishes it.
 func (d *Directory) commit(ctx context.Context, next *State, changed []string) error {
-	changed = distinct(changed)
+	changed = distinct(slices.AppendSeq(slices.Clone(changed), maps.Keys(d.unsaved)))
 	entry, err := json.Marshal(changed)
 	if err != nil {
 		return err
 	}
 	var batch store.Batch
-	batch.Expect([]byte(versionKey), encodeVersion(next.version))
+	if len(d.unsaved) == 0 { // else a failed commit may have raised it, and nobody else writes
+		batch.Expect([]byte(versionKey), encodeVersion(next.version))
+	}
 	next.version++
 	batch.Put([]byte(versionKey), encodeVersion(next.version))
 	batch.Put(logKey(next.version), entry)
@@ -65,6 +68,7 @@ func (d *Directory) commit(ctx context.Context, next *State, changed []string) e
 	if err := d.store.Commit(ctx, &batch); err != nil {
 		return err
 	}
+	clear(d.unsaved)
 	d.publish(next, changed)
 	return nil
 }

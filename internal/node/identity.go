@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"crypto/tls"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -44,12 +45,22 @@ func (n *Node) wireIdentity(ctx context.Context) (err error) {
 	if err := n.writeConnectionString(); err != nil {
 		return err
 	}
-	return textfile.Write(filepath.Join(n.config.DataDir, credentials.CAFile), n.authority.PEM(), 0o644)
+	return n.writeFile(credentials.CAFile, n.authority.PEM(), 0o644)
+}
+
+// writeFile succeeds on a full disk too, if the file in the data folder is as it should be.
+func (n *Node) writeFile(name, text string, mode os.FileMode) error {
+	path := filepath.Join(n.config.DataDir, name)
+	err := textfile.Write(path, text, mode)
+	if present, _ := textfile.Read(path); present == text {
+		return nil
+	}
+	return err
 }
 
 func (n *Node) writeConnectionString() error {
 	issued := n.api.Issue(names.DefaultNamespace, *n.keys.Own(keys.OperatorKeyName))
-	return textfile.Write(filepath.Join(n.config.DataDir, credentials.ConnectionStringFile), issued.ConnectionString+"\n", 0o600)
+	return n.writeFile(credentials.ConnectionStringFile, issued.ConnectionString+"\n", 0o600)
 }
 
 // Invite returns the invite that may listen and send, or "" if it was revoked.

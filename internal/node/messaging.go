@@ -3,6 +3,7 @@ package node
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"example.com/halfway/internal/heap"
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/store"
 	"example.com/halfway/registry"
 )
 
@@ -97,6 +99,10 @@ func (n *Node) applyFile(ctx context.Context) error {
 	// Nodes that start together may find the owner still loading.
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Second) {
 		err = n.cluster.AtOwner(ctx, names.DefaultNamespace, local, remote)
+		if errors.Is(err, store.ErrFull) && !n.cluster.Shared {
+			n.spawn(func(ctx context.Context) { n.applyWhenThereIsRoom(ctx, text) })
+			return nil
+		}
 		if !fault.Retryable(err) || ctx.Err() != nil || time.Now().After(deadline) {
 			break
 		}
@@ -105,6 +111,23 @@ func (n *Node) applyFile(ctx context.Context) error {
 		return fmt.Errorf("%s: %w", n.config.ApplyFile, err)
 	}
 	return nil
+}
+
+// applyWhenThereIsRoom lets the relay start on a full disk.
+func (n *Node) applyWhenThereIsRoom(ctx context.Context, text []byte) {
+	for {
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+		if err := n.applyText(ctx, text); err == nil {
+			return
+		} else if !fault.Retryable(err) {
+			n.log.Error("cannot apply the entities", "file", n.config.ApplyFile, "error", err)
+			return
+		}
+	}
 }
 
 func (n *Node) applyText(ctx context.Context, text []byte) error {

@@ -23,6 +23,9 @@ var (
 	// ErrDamaged is returned by a read that meets bytes that fail their checksum.
 	// Other keys may still be read.
 	ErrDamaged = errors.New("store: the stored bytes are damaged")
+	// ErrFull is in the error of a Commit that found no space at all. No Commit
+	// that succeeds afterwards is overtaken by that one.
+	ErrFull = errors.New("the store's disk is full")
 )
 
 // Store is safe for concurrent use.
@@ -46,7 +49,7 @@ type Store interface {
 
 	// Room returns a fault.Quota error while the disk is too full for new
 	// messages, or for that many bytes of them. Deletions and batches up to
-	// SmallBatchSize still commit. It costs no I/O.
+	// SmallBatchSize still commit, until ErrFull. It costs no I/O.
 	Room(bytes int64) error
 
 	Close() error

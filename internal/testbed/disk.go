@@ -2,7 +2,13 @@ package testbed
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // SmallDisk returns a folder on an empty file system of that size, on Linux. It is
@@ -18,4 +24,41 @@ func SmallDisk(t T, megabytes int) string {
 	holder := Start(t, command)
 	holder.Event("ready")
 	return fmt.Sprintf("/proc/%d/root%s", holder.PID(), folder)
+}
+
+// FillDisk is another program that takes all the space of a small disk, and
+// whatever becomes free, until release is called or the test ends.
+func FillDisk(t T, folder string) (release func()) {
+	t.Helper()
+	hog, err := os.Create(filepath.Join(folder, "hog"))
+	assert.OK(t, err)
+	block := make([]byte, 1<<20)
+	fill := func() {
+		for {
+			if _, err := hog.Write(block); err != nil {
+				return
+			}
+		}
+	}
+	fill()
+	quit := make(chan struct{})
+	var filling sync.WaitGroup
+	filling.Go(func() {
+		for {
+			select {
+			case <-time.After(2 * time.Millisecond):
+				fill()
+			case <-quit:
+				return
+			}
+		}
+	})
+	release = sync.OnceFunc(func() {
+		close(quit)
+		filling.Wait()
+		assert.OK(t, hog.Close())
+		assert.OK(t, os.Remove(hog.Name()))
+	})
+	t.Cleanup(release)
+	return release
 }

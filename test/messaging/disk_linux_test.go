@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -49,5 +50,71 @@ func TestANearlyFullDiskRefusesOnlySends(t *testing.T) {
 			return used < 200<<20 && send().Status == http.StatusCreated
 		})
 		u.drain("q")
+	}
+}
+
+func TestAWhollyFullDiskStopsOnlyWhatMustBeStored(t *testing.T) {
+	// Too small for a ballast or reserved logs, so that the first write finds it full.
+	folder := testbed.SmallDisk(t, 200)
+	entities := filepath.Join(t.TempDir(), "entities.json")
+	declare := func(queue string) {
+		assert.OK(t, os.WriteFile(entities, fmt.Appendf(nil, `{"entities": [{"kind": "queue", "path": %q}]}`, queue), 0o600))
+	}
+	declare("q")
+	u := start(t, "--data", filepath.Join(folder, "data"), "--apply", entities)
+	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "relayed") }))
+	defer target.Close()
+	var urls []string
+	publish := func(path string) {
+		u.Serve("expose", path, target.URL, "--public", "--no-direct")
+		urls = append(urls, u.node.URL("/"+path+"/"), "http://"+u.Serve("connect", path, "--no-direct").Address)
+	}
+	relays := func() {
+		for _, url := range urls {
+			testbed.Eventually(t, url+" answers", func() bool {
+				answer, _ := testbed.TryFetch(t.Context(), u.http, "GET", url, "")
+				return answer.Body == "relayed"
+			})
+		}
+	}
+	refusesWrites := func() {
+		testbed.Eventually(t, "the store gives up", func() bool {
+			result := u.Try("key", "create", rand.Text(), "--rights", "send", "--path", "/")
+			return result.Status == 1 && strings.Contains(result.Stderr, "disk is full")
+		})
+		u.Try("key", "create", "refused", "--rights", "send", "--path", "/").Expect(t, 1, "disk is full", "free space")
+		assert.Contains(t, u.expect(503, "DELETE", "/q/messages/head?timeout=0", "").Body, "disk is full", "free space")
+		assert.Contains(t, u.expect(503, "POST", "/q/messages", "refused").Body, "disk is full", "free space")
+	}
+	recovers := func(queue string) {
+		testbed.Eventually(t, "sends work", func() bool { return u.fetch("POST", "/"+queue+"/messages", "after").Status == http.StatusCreated })
+	}
+	u.send("q", "before")
+	publish("before")
+
+	release := testbed.FillDisk(t, folder)
+	refusesWrites()
+	publish("meanwhile")
+	relays()
+	release()
+	recovers("q")
+
+	release = testbed.FillDisk(t, folder)
+	refusesWrites()
+	assert.Same(t, "the status after SIGTERM", u.node.Stop(), 0)
+	declare("later")
+	u.node.Restart()
+	publish("restarted")
+	relays()
+	refusesWrites()
+	release()
+	recovers("later")
+	relays()
+
+	u.node.Restart()
+	assert.Same(t, "the first message", u.expect(200, "DELETE", "/q/messages/head", "").Body, "before")
+	assert.Same(t, "the second", u.expect(200, "DELETE", "/q/messages/head", "").Body, "after")
+	if keys := u.Run("key", "list"); strings.Contains(keys, "refused") {
+		t.Error(keys)
 	}
 }

@@ -2,6 +2,7 @@ package pebblestore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 )
 
 // Commit implements store.Store. Concurrent commits share a sync.
-func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
+func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	if err := batch.Validate(); err != nil {
 		return err
 	}
@@ -21,31 +22,43 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (err error) {
 		return err
 	}
 	defer s.calls.Done()
+	if s.reclaimer == nil || s.stuck.Load() > 0 {
+		return errFull()
+	}
 
 	size, putBytes := measure(batch)
 	if err := s.disk.spend(int64(putBytes)); err != nil {
 		return err
 	}
 	writes := s.db.NewBatchWithSize(size, pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))
-	defer func() {
-		if closeErr := writes.Close(); closeErr != nil {
-			err = errors.Join(err, closeErr)
-		}
-	}()
 	for _, op := range batch.Ops {
 		if err := stage(writes, op); err != nil {
-			return fmt.Errorf("write to the store: %w", err)
+			return errors.Join(fmt.Errorf("write to the store: %w", err), writes.Close())
 		}
 	}
-	if err := s.apply(writes, batch.Conditions); err != nil {
-		return err
+	conditions := slices.Clone(batch.Conditions) // the write may outlast this call
+	for i, c := range conditions {
+		conditions[i].Key, conditions[i].Value = bytes.Clone(c.Key), bytes.Clone(c.Value)
 	}
+	s.calls.Add(1)
+	err := s.unlessStuck(func() error {
+		defer s.calls.Done()
+		return s.write(writes, conditions)
+	})
 	s.reclaimer.note(batch, size)
-	if err := writes.SyncWait(); err != nil {
-		// Pebble's log stays failed, and readers can see what may not be on disk.
-		s.log.Fatalf("sync: %v", err)
+	return err
+}
+
+// write applies, syncs and closes writes.
+func (s *Store) write(writes *pebble.Batch, conditions []store.Condition) error {
+	err := s.apply(writes, conditions)
+	if err == nil {
+		if err := writes.SyncWait(); err != nil {
+			// Pebble's log stays failed, and readers can see what may not be on disk.
+			s.log.Fatalf("sync: %v", err)
+		}
 	}
-	return nil
+	return cmp.Or(writes.Close(), err)
 }
 
 // retainedBatchBytes is the largest buffer that Pebble keeps for the next batch.

@@ -25,7 +25,7 @@ const (
 	lastBytes = 32 << 20
 )
 
-// diskWatch keeps Pebble from meeting a full disk, on which it ends the process.
+// diskWatch keeps Pebble from meeting a full disk, on which no commit ends.
 // Below a watermark it refuses new messages. If the disk fills all the same, it
 // gives up a ballast file, so that messages can still be received and deleted.
 type diskWatch struct {

@@ -40,7 +40,8 @@ const (
 	cacheBytes = 56 << 20
 )
 
-// Open opens the store in the folder dir, and creates it if need be.
+// Open opens the store in the folder dir, and creates it if need be. On a full disk
+// it can be read at once, and written when there is space.
 func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	log := cmp.Or(options.Logger, slog.Default())
 	files := vfs.Default
@@ -60,23 +61,46 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	// Before Pebble opens: on a full disk, recovery needs the ballast's space.
 	disk := watchDisk(files, dir, options.MinFreeBytes, log)
 
-	tuning := tune(cmp.Or(options.MemTableBytes, defaultMemTableBytes))
-	logs := &logFiles{FS: files, disk: disk, usualBytes: int64(tuning.MemTableSize)}
-	tuning.FS, tuning.Lock, tuning.Logger = logs, lock, logger{log}
-	// By default Pebble ends the process, which would stop all for one bad block.
-	tuning.EventListener = &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
-		log.Error("a file of the store is damaged; check the disk", "file", info.Path, "detail", info.Details.Error())
-	}}
-	db, err := pebble.Open(dir, tuning)
+	s := &Store{options: tune(cmp.Or(options.MemTableBytes, defaultMemTableBytes)), log: logger{log}, lock: lock, disk: disk}
+	s.files = &patientFiles{FS: files, disk: disk, log: log}
+	s.logs = &logFiles{FS: s.files, disk: disk, usualBytes: int64(s.options.MemTableSize)}
+	s.options.FS, s.options.Lock, s.options.Logger, s.options.EventListener = s.logs, lock, s.log, s.log.events()
+	writable := s.canRecover()
+	if writable {
+		err = s.openForWriting()
+	} else {
+		err = s.openForReading()
+	}
 	if err != nil {
 		disk.stop()
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), lock.Close())
 	}
-	s := &Store{db: db, log: logger{log}, lock: lock, disk: disk, reclaimer: startReclaimer(db, disk, logs, log)}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopAwaiting = stop
 	if err := store.CheckFormat(ctx, s); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	if !writable {
+		log.Error("the disk is full; the store waits for space, and the relay goes on", "folder", dir)
+		s.awaiting.Go(func() { s.awaitRoom(running) })
+	}
 	return s, nil
+}
+
+func (s *Store) openForWriting() (err error) {
+	if s.db, err = pebble.Open(s.disk.dir, s.options); err == nil {
+		s.reclaimer = startReclaimer(s.db, s.disk, s.logs, s.log.log)
+	}
+	return err
+}
+
+func (s *Store) openForReading() (err error) {
+	options := s.options.Clone()
+	options.ReadOnly = true
+	if s.db, err = pebble.Open(s.disk.dir, options); errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return errFull()
+	}
+	return err
 }
 
 // makeDir creates dir and its parents for their owner alone, so that they
@@ -131,6 +155,20 @@ func tune(memTableBytes uint64) *pebble.Options {
 
 // logger passes Pebble's messages to slog.
 type logger struct{ log *slog.Logger }
+
+func (l logger) events() *pebble.EventListener {
+	return &pebble.EventListener{
+		// By default Pebble ends the process, which would stop all for one bad block.
+		DataCorruption: func(info pebble.DataCorruptionInfo) {
+			l.log.Error("a file of the store is damaged; check the disk", "file", info.Path, "detail", info.Details.Error())
+		},
+		BackgroundError: func(err error) {
+			if !noSpace(err) { // which has been logged once
+				l.Errorf("%v", err)
+			}
+		},
+	}
+}
 
 func (l logger) Infof(format string, args ...any) {
 	l.log.Debug("store event", "detail", fmt.Sprintf(format, args...))

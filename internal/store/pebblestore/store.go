@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -17,19 +18,29 @@ import (
 
 // Store implements store.Store.
 type Store struct {
+	options *pebble.Options
+	log     logger
+	lock    *pebble.Lock
+	disk    *diskWatch
+	files   *patientFiles
+	logs    *logFiles
+
+	// These change only while no call is admitted.
 	db        *pebble.DB
-	log       logger
-	lock      *pebble.Lock
-	disk      *diskWatch
-	reclaimer *reclaimer
+	reclaimer *reclaimer // nil while db is open only for reading
+
+	stuck        atomic.Int32 // writes that wait for space, and whose callers have left
+	stopAwaiting context.CancelFunc
+	awaiting     sync.WaitGroup // awaitRoom
 
 	// order is held exclusively from checking an Expect until its batch is
 	// visible, and shared by all other batches; never while waiting for a sync.
 	order sync.RWMutex
 
-	mu     sync.Mutex // guards closed, and adding to calls
-	closed bool
-	calls  sync.WaitGroup // Pebble panics when it is used during or after Close
+	mu        sync.Mutex // guards the next two, and admitting calls
+	closed    bool
+	reopening bool
+	calls     sync.WaitGroup // Pebble panics when it is used during or after Close
 }
 
 // enter admits a call, which must end with s.calls.Done.
@@ -41,6 +52,9 @@ func (s *Store) enter(ctx context.Context) error {
 	defer s.mu.Unlock()
 	if s.closed {
 		return fault.New(fault.Unavailable, "the node is shutting down; try again")
+	}
+	if s.reopening {
+		return errFull()
 	}
 	s.calls.Add(1)
 	return nil
@@ -147,7 +161,8 @@ func (s *Store) Scan(ctx context.Context, start, end []byte, visit func(key, val
 // Room implements store.Store.
 func (s *Store) Room(bytes int64) error { return s.disk.room(bytes) }
 
-// Close waits for the calls in progress; later ones fail.
+// Close waits for the calls in progress; later ones fail. On a full disk it leaves
+// them to end when there is space: what was acknowledged is on disk already.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	wasClosed := s.closed
@@ -156,8 +171,18 @@ func (s *Store) Close() error {
 	if wasClosed {
 		return nil
 	}
-	s.calls.Wait()
-	s.reclaimer.stop()
-	s.disk.stop()
-	return errors.Join(s.db.Close(), s.lock.Close())
+	err := s.unlessStuck(func() error {
+		s.stopAwaiting()
+		s.awaiting.Wait()
+		s.calls.Wait()
+		if s.reclaimer != nil {
+			s.reclaimer.stop()
+		}
+		s.disk.stop()
+		return errors.Join(s.db.Close(), s.lock.Close())
+	})
+	if errors.Is(err, store.ErrFull) {
+		return nil
+	}
+	return err
 }
