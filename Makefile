@@ -8,6 +8,7 @@ PACKAGES ?= ./...
 FUZZTIME ?= 20s
 SOAKTIME ?= 20m
 SEED ?= 1
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,-exec "sudo env 'PATH=$(PATH)' 'GOMODCACHE=$(shell go env GOMODCACHE)'")
 
 .PHONY: build test test-deps lint bench fuzz soak fixtures release clean
 
@@ -34,7 +35,7 @@ fuzz:
 	@scripts/fuzz $(FUZZTIME) $(PACKAGES)
 
 soak: test-deps
-	go test ./test/soak -count=1 -v -timeout 0 -run TestSoak -duration $(SOAKTIME) -seed $(SEED) -detect-races
+	go test $(AS_ROOT) ./test/soak -count=1 -v -timeout 0 -run TestSoak -duration $(SOAKTIME) -seed $(SEED) -detect-races
 
 fixtures: test-deps
 	go test ./test/backup -count=1 -run EveryEarlierFormat -rewrite

@@ -61,6 +61,7 @@ const (
 	ToServer   Traffic = "server"
 	Direct     Traffic = "direct"
 	DirectData Traffic = "direct-data" // packets as small as a probe pass
+	DirectCut  Traffic = "direct-cut"  // not silently: the sender gets a reset or an ICMP error
 )
 
 // Config describes a lab.
@@ -116,7 +117,7 @@ func (l *Lab) Close() error {
 	return l.run(nil, "down")
 }
 
-// Block drops traffic in transit, silently.
+// Block drops traffic in transit.
 func (l *Lab) Block(traffic Traffic) error { return l.run(nil, "block", string(traffic)) }
 
 // Unblock undoes Block.

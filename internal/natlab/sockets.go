@@ -17,6 +17,12 @@ func (l *Lab) Listen(host Host, address string) (net.Listener, error) {
 	return inside(l.namespace(host), func() (net.Listener, error) { return net.Listen("tcp", address) })
 }
 
+// On calls open on host: the sockets that it opens, on its own goroutine, are there.
+func (l *Lab) On(host Host, open func() error) error {
+	_, err := inside(l.namespace(host), func() (struct{}, error) { return struct{}{}, open() })
+	return err
+}
+
 // ListenUDP opens a UDP socket on a free port of host.
 func (l *Lab) ListenUDP(host Host) (*net.UDPConn, error) {
 	return inside(l.namespace(host), func() (*net.UDPConn, error) { return net.ListenUDP("udp4", nil) })

@@ -12,16 +12,23 @@ import (
 )
 
 // SmallDisk returns a folder on an empty file system of that size, on Linux. It is
-// mounted in a namespace of its own, which ends with the test.
+// mounted in a namespace of its own, which ends with the test. If root made it, the
+// user nobody can reach it too, as PostgreSQL needs.
 func SmallDisk(t T, megabytes int) string {
 	t.Helper()
-	folder := t.TempDir()
-	command := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-ec",
-		fmt.Sprintf(`mount -t tmpfs -o size=%dm tmpfs "$0"; echo '{"event":"ready"}'; exec cat`, megabytes), folder)
-	if _, err := command.StdinPipe(); err != nil { // so that cat does not outlive this process
-		t.Fatalf("%v", err)
+	folder, err := os.MkdirTemp("", "halfway-disk-") // TempDir is its owner's alone
+	assert.OK(t, err)
+	t.Cleanup(func() { _ = os.Remove(folder) })
+	flags, become := []string{"--map-root-user"}, ""
+	if os.Geteuid() == 0 {
+		flags, become = nil, `setpriv --reuid="$(id -u nobody)" --regid="$(id -g nobody)" --clear-groups`
 	}
+	command := exec.Command("unshare", append(flags, "--mount", "sh", "-ec",
+		fmt.Sprintf(`mount -t tmpfs -o size=%dm tmpfs "$0"; exec %s cat`, megabytes, become), folder)...)
+	input, err := command.StdinPipe() // so that cat does not outlive this process
+	assert.OK(t, err)
 	holder := Start(t, command)
+	fmt.Fprintln(input, `{"event":"ready"}`)
 	holder.Event("ready")
 	return fmt.Sprintf("/proc/%d/root%s", holder.PID(), folder)
 }

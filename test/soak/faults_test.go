@@ -4,10 +4,6 @@ package soak_test
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -17,11 +13,22 @@ import (
 
 // faults are those that leave the nodes and agents alive.
 func (r *rig) faults() []func() {
-	faults := []func(){r.freezeNode, r.freezeAgent, r.cutLines, r.silenceLine, r.stepClocks}
-	if r.postgres != nil {
-		return append(faults, r.crashDatabase)
+	faults := []func(){r.freezeNode, r.freezeAgent, r.stepClocks}
+	if r.lab != nil {
+		return append(faults, r.dropPath, r.cutPath, r.blinkPath, r.moveHost)
 	}
-	return append(faults, r.fillDisk)
+	if r.postgres != nil {
+		faults = append(faults, r.crashDatabase)
+	}
+	return append(faults, r.cutLines, r.silenceLine, r.fillDisk)
+}
+
+func (r *rig) kills() []func() {
+	kills := []func(){r.killNode, r.killAgents}
+	if r.lab == nil && r.postgres == nil {
+		kills = append(kills, r.killNodeOnFullDisk)
+	}
+	return kills
 }
 
 func (r *rig) announce(format string, args ...any) {
@@ -102,28 +109,4 @@ func (r *rig) crashDatabase() {
 	r.postgres.Crash()
 	time.Sleep(outage)
 	r.postgres.Restart()
-}
-
-// fillDisk is another program that takes all the space there is.
-func (r *rig) fillDisk() {
-	r.announce("fill the disk")
-	hog, err := os.Create(filepath.Join(r.disk, "hog"))
-	assert.OK(r.T, err)
-	for block := slices.Repeat([]byte{1}, 1<<20); err == nil; {
-		_, err = hog.Write(block)
-	}
-	assert.OK(r.T, hog.Close())
-	testbed.Eventually(r, "sends are refused", func() bool {
-		return r.nodes[0].Exited() || r.request(r.random, "POST", "void/messages", "x").Status == http.StatusForbidden
-	})
-	time.Sleep(r.outage())
-	assert.OK(r.T, os.Remove(hog.Name()))
-
-	// The other program may have taken the ballast's space too. A node that cannot
-	// write then says so and exits, and its supervisor starts it again.
-	time.Sleep(time.Second)
-	if node := r.nodes[0]; node.Exited() && strings.Contains(node.Log(), "no space left on device") {
-		r.announce("restart the node, which could not write")
-		node.Restart()
-	}
 }

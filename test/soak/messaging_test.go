@@ -25,7 +25,7 @@ const entities = `{"entities": [
 	{"kind": "queue", "path": "queue", "lock": "5s", "maxDeliveries": 1000},
 	{"kind": "queue", "path": "amqp", "detectDuplicates": true, "duplicateWindow": "1h", "lock": "5s", "maxDeliveries": 1000},
 	{"kind": "queue", "path": "forwarded", "lock": "5s", "maxDeliveries": 1000},
-	{"kind": "topic", "path": "void"},
+	{"kind": "queue", "path": "sink"},
 	{"kind": "topic", "path": "topic"},
 	{"kind": "subscription", "path": "topic/subscriptions/own", "lock": "5s", "maxDeliveries": 1000},
 	{"kind": "subscription", "path": "topic/subscriptions/on", "forwardTo": "forwarded"}]}`
@@ -55,7 +55,7 @@ func (r *rig) account(name string, l *ledger.Ledger, send func(*rand.Rand, strin
 			l.Send(nameOf(body), func() bool { return send(random, body) })
 		})
 	}
-	r.works = append(r.works, work{name, func() int64 { return int64(l.Progress()) }, func() {
+	r.works = append(r.works, work{name, func() int64 { return int64(l.Progress()) }, true, func() {
 		drain()
 		if broken := l.Broken(); len(broken) > 0 {
 			r.Errorf("%s broke %d promises: %q", name, len(broken), broken[:min(len(broken), 10)])

@@ -11,7 +11,6 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"example.com/halfway/internal/socket"
@@ -20,25 +19,28 @@ import (
 	"example.com/halfway/test/tools/tunnelload/load"
 )
 
-// holdTunnels keeps the same connections busy from start to end, on each carrier.
-func (r *rig) holdTunnels() {
-	backend, err := load.Serve("127.0.0.1:0")
-	assert.OK(r.T, err)
+// holdTunnel keeps the same connections busy from start to end, and returns its connect agent.
+func (r *rig) holdTunnel(carrier string, flags ...string) *agent {
+	var backend *load.Backend
+	assert.OK(r.T, r.on(listenerHost, func() (err error) {
+		backend, err = load.Serve("127.0.0.1:0")
+		return err
+	}))
 	r.Cleanup(func() { backend.Close() })
-	for _, carrier := range [][]string{{"spliced", "--no-direct"}, {"websocket", "--no-direct", "--transport", "websocket"}, {"direct"}} {
-		name := carrier[0]
-		connect := r.addTunnel("held/"+name, backend.Addr(), false, carrier[1:]...)
-		holding, err := load.Hold(r.working, connect.Address, testbed.Patience, 100*time.Millisecond)
-		assert.OK(r.T, err)
-		// Not Event: asking for the baseline may have passed over it.
-		testbed.Eventually(r, "the tunnel is on its carrier", func() bool { return strings.Contains(connect.Output(), `":"`+name+`"`) })
-		r.workers.Go(func() {
-			if _, err := holding.Wait(); err != nil {
-				r.Errorf("the %s tunnel: %v", name, err)
-			}
-		})
-		r.works = append(r.works, work{name + " tunnel", holding.Verified, func() {}})
-	}
+	connect := r.addTunnel("held/"+carrier, backend.Addr(), false, flags...)
+	var holding *load.Holding
+	assert.OK(r.T, r.on(consumerHost, func() (err error) {
+		holding, err = load.Hold(r.working, connect.Address, testbed.Patience, 100*time.Millisecond)
+		return err
+	}))
+	testbed.Eventually(r, "the tunnel is on its carrier", func() bool { return carrierOf(connect) == carrier })
+	r.workers.Go(func() {
+		if _, err := holding.Wait(); err != nil {
+			r.Errorf("the %s tunnel: %v", carrier, err)
+		}
+	})
+	r.works = append(r.works, work{name: carrier + " tunnel", progress: holding.Verified})
+	return connect
 }
 
 // A transfer does not tell its length, so only the way it ends says that it is whole.
@@ -98,8 +100,11 @@ func (r *rig) exchange(where string, conn *net.TCPConn, sendFirst bool) bool {
 }
 
 func (r *rig) transferTarget(name string) string {
-	target, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	assert.OK(r.T, err)
+	var target *net.TCPListener
+	assert.OK(r.T, r.on(listenerHost, func() (err error) {
+		target, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		return err
+	}))
 	r.Cleanup(func() { target.Close() })
 	go func() {
 		for {
@@ -115,15 +120,19 @@ func (r *rig) transferTarget(name string) string {
 
 func (r *rig) transferThrough(name, address string) {
 	r.repeat(name, func(*rand.Rand) bool {
-		conn, err := net.Dial("tcp", address)
+		var conn net.Conn
+		err := r.on(consumerHost, func() (err error) {
+			conn, err = net.Dial("tcp", address)
+			return err
+		})
 		return err == nil && r.exchange("the caller of the "+name, conn.(*net.TCPConn), true)
 	})
 }
 
 // transfer makes short connections through processes that get killed.
-func (r *rig) transfer() {
-	r.transferThrough("mortal tunnel", r.addTunnel("mortal", r.transferTarget("mortal tunnel"), true, "--no-direct").Address)
-	if r.postgres == nil {
+func (r *rig) transfer(flags ...string) {
+	r.transferThrough("mortal tunnel", r.addTunnel("mortal", r.transferTarget("mortal tunnel"), true, flags...).Address)
+	if r.postgres == nil && r.lab == nil {
 		port := strconv.Itoa(r.publicPort)
 		r.addAgent(r.listeners, true, "expose", "port", r.transferTarget("public port"), "--public", "--port", port)
 		r.transferThrough("public port", "127.0.0.1:"+port)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/halfway/internal/natlab"
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
 	"example.com/halfway/internal/testbed/assert"
@@ -31,8 +32,14 @@ type rig struct {
 	lines      []*testbed.Forwarder
 	clocks     []clock // each node's, the listeners' and the consumers'
 	postgres   *pgtest.Server
-	disk       string // of the embedded store
+	database   string // its URL
+	disk       string // of the store
 	publicPort int
+
+	// Behind NATs: the direct carrier that they allow, and the connect agent that is never killed.
+	lab     *natlab.Lab
+	carrier string
+	held    *agent
 
 	listeners, consumers testbed.Client
 	web                  *http.Client
@@ -49,7 +56,8 @@ type rig struct {
 type work struct {
 	name     string
 	progress func() int64
-	// finish checks the outcome, once the loops have stopped.
+	stores   bool // it stops while the disk is full
+	// finish, if set, checks the outcome, once the loops have stopped.
 	finish func()
 }
 
@@ -78,10 +86,11 @@ func startEmbedded(t *testing.T) *rig {
 
 func startCluster(t *testing.T) *rig {
 	r := newRig(t)
-	r.postgres = pgtest.Start(t)
-	database := r.postgres.NewDatabase()
+	r.disk = testbed.SmallDisk(t, 768)
+	r.postgres = pgtest.StartIn(t, r.disk, "max_wal_size=64MB", "min_wal_size=32MB")
+	r.database = r.postgres.NewDatabase()
 	for range 3 {
-		via, err := url.Parse(database)
+		via, err := url.Parse(r.database)
 		assert.OK(t, err)
 		via.Host = r.addLine(testbed.FreeAddress(t), via.Host)
 		r.addNode("--store", via.String())
@@ -125,7 +134,10 @@ func (r *rig) addAgent(user testbed.Client, mortal bool, args ...string) *agent 
 
 // addTunnel returns its connect agent, whose address outlasts a restart.
 func (r *rig) addTunnel(path, target string, mortal bool, flags ...string) *agent {
-	r.addAgent(r.listeners, mortal, append([]string{"expose", path, target}, flags...)...)
+	expose := r.addAgent(r.listeners, mortal, append([]string{"expose", path, target}, flags...)...)
+	if r.carrier == "quic" {
+		expose.baseline.goroutines += 4 // quic-go's own, for the link that is yet to come
+	}
 	return r.addAgent(r.consumers, mortal, append([]string{"connect", path, testbed.FreeAddress(r)}, flags...)...)
 }
 
@@ -161,7 +173,7 @@ func (r *rig) repeat(name string, step func(*rand.Rand) bool) {
 			}
 		})
 	}
-	r.works = append(r.works, work{name, done.Load, func() {}})
+	r.works = append(r.works, work{name: name, progress: done.Load})
 }
 
 // request asks any node. The status is 0 if no whole answer came in time.

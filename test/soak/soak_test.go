@@ -5,9 +5,11 @@ package soak_test
 
 import (
 	"flag"
+	"sync"
 	"testing"
 	"time"
 
+	"example.com/halfway/internal/natlab"
 	"example.com/halfway/internal/testbed"
 )
 
@@ -28,21 +30,33 @@ const (
 
 func TestSoak(t *testing.T) {
 	useProbedBinary(t)
-	for name, start := range map[string]func(*testing.T) *rig{"embedded": startEmbedded, "cluster": startCluster} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			start(t).soak()
-		})
+	// Not t.Parallel, which would run only as many at once as there are cores.
+	var deployments sync.WaitGroup
+	for name, start := range map[string]func(*testing.T) *rig{
+		"embedded": startEmbedded,
+		"cluster":  startCluster,
+		"tcp":      func(t *testing.T) *rig { return startBehindNATs(t, "tcp", natlab.Open) },
+		"quic":     func(t *testing.T) *rig { return startBehindNATs(t, "quic", natlab.PortRestricted) },
+	} {
+		deployments.Go(func() { t.Run(name, func(t *testing.T) { start(t).soak() }) })
 	}
+	deployments.Wait()
 }
 
 func (r *rig) soak() {
 	defer r.workers.Wait()
 	defer r.stop()
-	r.holdTunnels()
-	r.transfer()
-	r.browse()
-	r.exchangeMessages()
+	if r.lab != nil {
+		r.held = r.holdTunnel(r.carrier)
+		r.transfer()
+	} else {
+		r.holdTunnel("spliced", "--no-direct")
+		r.holdTunnel("websocket", "--no-direct", "--transport", "websocket")
+		r.holdTunnel("tcp")
+		r.transfer("--no-direct")
+		r.browse()
+		r.exchangeMessages()
+	}
 	r.awaitProgress()
 
 	// A node's baseline is taken at work, so that its links are open and its store is loaded.
@@ -53,7 +67,7 @@ func (r *rig) soak() {
 	for _, a := range r.agents {
 		baseline = append(baseline, a.baseline)
 	}
-	if r.disk != "" {
+	if r.postgres == nil {
 		baseline[0].heapKiB += storeCacheKiB
 	}
 	diskBaseline := r.diskUsed()
@@ -63,7 +77,7 @@ func (r *rig) soak() {
 		faults := r.faults()
 		// Killing a process hides its leaks, so none is killed in the last third.
 		if round == 0 || time.Until(end) > *duration/3 {
-			faults = append(faults, r.killNode, r.killAgents)
+			faults = append(faults, r.kills()...)
 		}
 		for _, i := range r.random.Perm(len(faults)) {
 			if round == 0 || time.Now().Before(end) {
@@ -77,7 +91,9 @@ func (r *rig) soak() {
 	r.stop()
 	r.workers.Wait()
 	for _, w := range r.works {
-		w.finish()
+		if w.finish != nil {
+			w.finish()
+		}
 		r.Logf("%s: %d", w.name, w.progress())
 	}
 	r.web.CloseIdleConnections()
@@ -88,7 +104,12 @@ func (r *rig) soak() {
 // awaitProgress waits until every kind of traffic flows again.
 func (r *rig) awaitProgress() {
 	r.Helper()
-	for _, w := range r.works {
+	r.await(r.works)
+}
+
+func (r *rig) await(works []work) {
+	r.Helper()
+	for _, w := range works {
 		before, began := w.progress(), time.Now()
 		testbed.Eventually(r, w.name+" makes progress", func() bool { return w.progress() > before })
 		if stall := time.Since(began); stall > 3*time.Second {
@@ -112,11 +133,4 @@ func (r *rig) awaitBaseline(baseline []usage) {
 		r.announce("%s: from %s to %s", p, before, after)
 		expectSound(r.T, p)
 	}
-}
-
-func (r *rig) diskUsed() (used int64) {
-	if r.disk != "" {
-		used, _ = testbed.DiskUsage(r, r.disk)
-	}
-	return used
 }

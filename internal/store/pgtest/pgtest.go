@@ -46,10 +46,16 @@ type Server struct {
 // reads "name=value".
 func Start(t T, settings ...string) *Server {
 	t.Helper()
+	return StartIn(t, os.TempDir(), settings...)
+}
+
+// StartIn is Start, with the server's files under parent.
+func StartIn(t T, parent string, settings ...string) *Server {
+	t.Helper()
 	s := &Server{t: t, Password: rand.Text(), settings: settings}
 	// Not t.TempDir, which the server's user may not enter.
 	var err error
-	s.dir, err = os.MkdirTemp("", "halfway-pg-")
+	s.dir, err = os.MkdirTemp(parent, "halfway-pg-")
 	s.must(err)
 	t.Cleanup(func() {
 		s.Crash()
@@ -65,7 +71,7 @@ func Start(t T, settings ...string) *Server {
 		s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 		s.must(os.Chown(s.dir, uid, gid))
 	}
-	initdb := s.command("initdb", "-D", "data", "-U", "halfway", "--auth=scram-sha-256", "--pwfile", passwordFile, "--no-sync", "--no-locale", "-E", "UTF8")
+	initdb := s.command("initdb", "-D", s.DataDir(), "-U", "halfway", "--auth=scram-sha-256", "--pwfile", passwordFile, "--no-sync", "--no-locale", "-E", "UTF8")
 	if output, err := initdb.CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
@@ -89,7 +95,7 @@ func Program(name string) string {
 
 func (s *Server) command(name string, args ...string) *exec.Cmd {
 	command := exec.Command(Program(name), args...)
-	command.Dir = s.dir
+	command.Dir = "/"
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner, Pdeathsig: syscall.SIGQUIT}
 	return command
 }
@@ -109,6 +115,18 @@ func (s *Server) NewDatabase() string {
 
 // Exec runs SQL in the database at url.
 func Exec(url, sql string) error {
+	return connected(url, func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, sql)
+		return err
+	})
+}
+
+// Query reads the one value that SQL yields in the database at url.
+func Query[V any](url, sql string, value *V) error {
+	return connected(url, func(ctx context.Context, conn *pgx.Conn) error { return conn.QueryRow(ctx, sql).Scan(value) })
+}
+
+func connected(url string, work func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, url)
@@ -116,8 +134,20 @@ func Exec(url, sql string) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	_, err = conn.Exec(ctx, sql)
-	return err
+	return work(ctx, conn)
+}
+
+// DataDir is the folder of the server's files.
+func (s *Server) DataDir() string { return filepath.Join(s.dir, "data") }
+
+// Running reports whether the server has been started, and has not ended by itself.
+func (s *Server) Running() bool {
+	select {
+	case <-s.exited:
+		return false
+	default:
+		return true
+	}
 }
 
 // PID is the process whose descendants are the running server.
@@ -142,7 +172,7 @@ func (s *Server) Restart() {
 	s.t.Helper()
 	s.Stop()
 	host, port, _ := net.SplitHostPort(s.Address)
-	args := []string{"-D", "data", "-h", host, "-p", port, "-k", ""}
+	args := []string{"-D", s.DataDir(), "-h", host, "-p", port, "-k", ""}
 	for _, setting := range s.settings {
 		args = append(args, "-c", setting)
 	}
