@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -24,6 +25,11 @@ type conn struct {
 	writing  sync.Mutex
 	gatherer *socket.Gatherer // nil without TLS
 	pool     socket.Pool
+
+	mu       sync.Mutex // never held across I/O
+	deadline time.Time  // for writes
+	busy     bool       // with a write
+	overdue  *time.Timer
 }
 
 // New takes over ws. A close frame with a normal status reads as io.EOF, and any
@@ -72,24 +78,55 @@ func (c *conn) Write(b []byte) (int, error) {
 	const oneRecord = 16 << 10
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	if c.setBusy(true) {
+		return 0, os.ErrDeadlineExceeded
+	}
 	gatherer := c.gatherer
 	if len(b) < oneRecord {
 		gatherer = nil
 	}
-	if err := gatherer.Gather(&c.pool, len(b), func() error { return c.WriteMessage(websocket.BinaryMessage, b) }); err != nil {
+	err := gatherer.Gather(&c.pool, len(b), func() error { return c.WriteMessage(websocket.BinaryMessage, b) })
+	switch late := c.setBusy(false); {
+	case err == nil:
+		return len(b), nil
+	case late:
+		return 0, os.ErrDeadlineExceeded
+	default:
 		return 0, err
 	}
-	return len(b), nil
 }
 
 func (c *conn) SetDeadline(t time.Time) error {
 	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
 
-// SetWriteDeadline also reaches a write in progress, which gorilla's does not.
+// SetWriteDeadline also reaches a write in progress. Gorilla's does not, and before each
+// frame it overwrites any that was set beneath it.
 func (c *conn) SetWriteDeadline(t time.Time) error {
-	err := c.NetConn().SetWriteDeadline(t)
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	return errors.Join(err, c.Conn.SetWriteDeadline(t))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.deadline = t
+	c.armLocked()
+	return nil
+}
+
+// setBusy notes that a write begins or has ended, and reports whether its deadline has passed.
+func (c *conn) setBusy(busy bool) (late bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	late = !c.deadline.IsZero() && !time.Now().Before(c.deadline)
+	c.busy = busy && !late
+	c.armLocked()
+	return late
+}
+
+func (c *conn) armLocked() {
+	switch {
+	case c.busy && !c.deadline.IsZero() && c.overdue == nil:
+		c.overdue = time.AfterFunc(time.Until(c.deadline), func() { socket.Cut(c.NetConn()) })
+	case c.busy && !c.deadline.IsZero():
+		c.overdue.Reset(time.Until(c.deadline))
+	case c.overdue != nil:
+		c.overdue.Stop()
+	}
 }
