@@ -8,11 +8,13 @@ const (
 	maxFlight     = 16 << 20
 
 	// Slack is added to the path's delay for its jitter, and for scheduling at both ends.
-	minSlack   = time.Millisecond
-	maxSlack   = 20 * time.Millisecond
-	minSample  = 10 * time.Millisecond
-	rateSpan   = 250 * time.Millisecond
-	delaySpan  = 2500 * time.Millisecond
+	minSlack  = time.Millisecond
+	maxSlack  = 20 * time.Millisecond
+	minSample = 10 * time.Millisecond
+	rateSpan  = 250 * time.Millisecond
+	delaySpan = 2500 * time.Millisecond
+	// hurryFor spans the pauses of someone typing.
+	hurryFor   = 2 * time.Second
 	lossMemory = 5   // ticks of the watchdog
 	maxProbes  = 256 // outstanding; the oldest is forgotten
 )
@@ -41,6 +43,9 @@ type flight struct {
 	// Until dipUntil the window is cut, so that the queue empties and the path's
 	// own delay shows.
 	dipUntil time.Time
+	// Until hurryUntil a conversation shares the path with a transfer, which gives up
+	// some of its margin.
+	hurryUntil time.Time
 }
 
 type progress struct {
@@ -85,6 +90,9 @@ func (f *flight) delay() time.Duration {
 }
 
 func (f *flight) steadySpan() time.Duration {
+	if f.ackedAt.Before(f.hurryUntil) {
+		return f.delay()*3/2 + min(minSlack/4+f.jitter, maxSlack)
+	}
 	return 2*f.delay() + min(minSlack+f.jitter*3/2, maxSlack)
 }
 

@@ -23,12 +23,12 @@ func TestDownloadFillsThePathWithoutStallingAnEcho(t *testing.T) {
 		jitter    time.Duration // each way
 		rate      float64
 		span      time.Duration
-		echo      int // in idle round trips
+		echo      float64 // in idle round trips
 	}{
-		{"100 Mbit at 100 ms", 100 * time.Millisecond, 0, 12.5e6, 6 * time.Second, 3},
-		{"10 Mbit at 30 ms", 30 * time.Millisecond, 0, 1.25e6, 30 * time.Second, 3},
-		{"1 Mbit at 200 ms", 200 * time.Millisecond, 0, 125e3, time.Minute, 4},
-		{"100 Mbit by radio", 2 * time.Millisecond, 10 * time.Millisecond, 12.5e6, 10 * time.Second, 4},
+		{"100 Mbit at 100 ms", 100 * time.Millisecond, 0, 12.5e6, 6 * time.Second, 2.6},
+		{"10 Mbit at 30 ms", 30 * time.Millisecond, 0, 1.25e6, 30 * time.Second, 2.2},
+		{"1 Mbit at 200 ms", 200 * time.Millisecond, 0, 125e3, time.Minute, 3},
+		{"100 Mbit by radio", 2 * time.Millisecond, 10 * time.Millisecond, 12.5e6, 10 * time.Second, 2.5},
 	} {
 		t.Run(path.name, func(t *testing.T) {
 			onFakeClock(t, func(t *testing.T) {
@@ -55,7 +55,7 @@ func TestDownloadFillsThePathWithoutStallingAnEcho(t *testing.T) {
 				slices.Sort(trips)
 				slow := trips[len(trips)*95/100]
 				t.Logf("%.0f%% of the path; echo p95 %s", share*100, slow)
-				if share < 0.85 || slow > time.Duration(path.echo)*usual {
+				if share < 0.85 || slow.Seconds() > path.echo*usual.Seconds() {
 					t.Fail()
 				}
 			})

@@ -21,6 +21,9 @@ import (
 // ErrDraining is returned by Open once the listener has asked for no new streams.
 var ErrDraining = errors.New("the listener is draining")
 
+// maxUnanswered is how many streams may be on their way to the listener.
+const maxUnanswered = 1024
+
 // Link is one end of the connection between a consumer and a listener. The
 // consumer's end opens streams and attaches carriers; the listener's answers.
 type Link struct {
@@ -35,6 +38,7 @@ type Link struct {
 	attaching  chan struct{} // held by Attach
 	generation uint64        // Attach only
 	opening    chan struct{} // held by Open
+	unanswered chan struct{} // a token for each Open that the listener has not yet acknowledged
 	pending    atomic.Pointer[Stream]
 	turn       chan struct{} // held by the stream whose large write is next
 
@@ -81,7 +85,8 @@ func newLink(config Config, consumer bool) *Link {
 	l := &Link{
 		id: config.ID, consumer: consumer, budget: config.Budget, local: config.Local, remote: config.Remote,
 		attaching: make(chan struct{}, 1), opening: make(chan struct{}, 1), turn: make(chan struct{}, 1),
-		ended: make(chan struct{}), streams: map[uint32]*Stream{}, settled: make(chan struct{}),
+		unanswered: make(chan struct{}, maxUnanswered),
+		ended:      make(chan struct{}), streams: map[uint32]*Stream{}, settled: make(chan struct{}),
 	}
 	l.pipe = newPipe(&config.Budget.pool, l.fail, l.tick)
 	return l
@@ -93,18 +98,31 @@ func newLink(config Config, consumer bool) *Link {
 func muxConfig() *yamux.Config {
 	const never = 100 * 365 * 24 * time.Hour
 	return &yamux.Config{
-		AcceptBacklog: 1024, MaxStreamWindowSize: 1 << 30,
+		AcceptBacklog: maxUnanswered, MaxStreamWindowSize: 1 << 30,
 		KeepAliveInterval: never, ConnectionWriteTimeout: never, LogOutput: io.Discard,
 	}
 }
 
 // Open starts a stream without waiting for the listener. See Stream.Confirmed.
-func (l *Link) Open(ctx context.Context, header wire.StreamHeader) (*Stream, error) {
+func (l *Link) Open(ctx context.Context, header wire.StreamHeader) (_ *Stream, err error) {
 	header.Version = wire.Version
 	encoded, err := json.Marshal(header)
 	if err != nil {
 		return nil, err
 	}
+	// yamux would wait for this too, but heedless of ctx.
+	select {
+	case l.unanswered <- struct{}{}:
+	case <-l.ended:
+		return nil, l.Err()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	defer func() {
+		if err != nil {
+			l.openAnswered()
+		}
+	}()
 	// One at a time, so that the mux knows which stream yamux's next SYN is.
 	select {
 	case l.opening <- struct{}{}:
@@ -136,6 +154,13 @@ func (l *Link) Open(ctx context.Context, header wire.StreamHeader) (*Stream, err
 	}
 	s.bind(muxed)
 	return s, nil
+}
+
+func (l *Link) openAnswered() {
+	select {
+	case <-l.unanswered:
+	default:
+	}
 }
 
 func errTooManyStreams() error {

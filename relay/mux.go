@@ -34,6 +34,7 @@ const (
 	muxData         = 0
 	muxWindowUpdate = 1
 	muxSYN          = 1
+	muxACK          = 2
 	muxFIN          = 4
 	muxRST          = 8
 
@@ -82,9 +83,12 @@ func (m *muxConn) Write(b []byte) (int, error) {
 		}
 		l.signal(signalOpen, h.stream, s.opener)
 	}
-	if m.headerHeld = h.body > 0; m.headerHeld {
+	switch m.headerHeld = h.body > 0; {
+	case m.headerHeld:
 		copy(m.header[:], b)
-	} else {
+	case h.flags == muxACK:
+		l.pipe.sendSoon(frameMux, b)
+	default:
 		l.pipe.send(frameMux, b, nil)
 	}
 	return len(b), nil
@@ -149,6 +153,9 @@ func (l *Link) inspect(frame []byte) error {
 	h := parseMuxHeader(frame)
 	if h.kind > muxWindowUpdate || h.flags&muxRST != 0 || h.body != len(frame)-muxHeaderSize {
 		return errProtocol("a frame of type %d with flags %#x", h.kind, h.flags)
+	}
+	if h.flags&muxACK != 0 {
+		l.openAnswered()
 	}
 	s := l.stream(h.stream)
 	if s == nil {

@@ -17,6 +17,8 @@ const (
 
 	// maxBacklog stops a peer that provokes frames and never acknowledges them.
 	maxBacklog = 3 * maxFlight
+	// heldFrames is how many bytes sendSoon lets gather.
+	heldFrames = 1 << 10
 	// closeGrace is how long a closing pipe waits for the peer to take the news.
 	closeGrace = time.Second
 )
@@ -168,15 +170,23 @@ func (p *pipe) close(cause error) {
 }
 
 // send queues one numbered frame.
-func (p *pipe) send(t frameType, head, body []byte) {
+func (p *pipe) send(t frameType, head, body []byte) { p.queue(t, head, body, 0) }
+
+// sendSoon is send for a frame that nobody waits for. It leaves with the next one,
+// with enough of its like, or at the watchdog's tick.
+func (p *pipe) sendSoon(t frameType, frame []byte) { p.queue(t, frame, nil, heldFrames) }
+
+// queue wakes the writer if at least hold bytes are waiting for it.
+func (p *pipe) queue(t frameType, head, body []byte, hold uint64) {
 	p.mu.Lock()
 	if p.err == nil {
 		p.sent.append(t, head, body)
 	}
 	a, overrun := p.attached, p.err == nil && p.sent.end-p.acked > maxBacklog && !p.overrun
 	p.overrun = p.overrun || overrun
+	due := a != nil && p.sent.end-a.handed >= hold
 	p.mu.Unlock()
-	if a != nil {
+	if due {
 		a.nudge()
 	}
 	if overrun {
@@ -199,12 +209,24 @@ func (p *pipe) flightLocked() *flight {
 	return &p.attached.flight
 }
 
-// full returns nil if fewer than that many windows are unacknowledged, and
-// otherwise a channel that closes when it is worth asking again.
-func (p *pipe) full(windows int) <-chan struct{} {
+// full returns nil if less than a window is unacknowledged, and otherwise a channel
+// that closes when it is worth asking again.
+func (p *pipe) full() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.awaitBacklogLocked(uint64(windows * p.flightLocked().limit()))
+	return p.awaitBacklogLocked(uint64(p.flightLocked().limit()))
+}
+
+// admitsSmall reports whether a small write may pass the large ones that wait. One that
+// is part of a conversation, and meets a queue, has the queue shortened.
+func (p *pipe) admitsSmall(conversation bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f, backlog := p.flightLocked(), p.sent.end-p.acked
+	if conversation && backlog >= uint64(f.limit()/2) {
+		f.hurryUntil = f.ackedAt.Add(hurryFor)
+	}
+	return backlog < uint64(2*f.limit())
 }
 
 func (p *pipe) awaitBacklogLocked(below uint64) <-chan struct{} {

@@ -7,7 +7,7 @@ import (
 )
 
 // smallBatch is the size below which the writer lets other streams add to a batch.
-const smallBatch = 8 << 10
+const smallBatch = 2 << 10
 
 // write is an attachment's writer. before is closed when the one before it stops.
 func (p *pipe) write(a *attachment, before <-chan struct{}, greeting []byte) {

@@ -222,3 +222,29 @@ func TestJoinPassesAResetThatTheWriterSawFirst(t *testing.T) {
 		a.Close()
 	}
 }
+
+func TestOpenHeedsItsContextWhileTheListenerIsAway(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		p := newPair(t)
+		for range maxUnanswered {
+			if _, err := p.consumer.Open(t.Context(), wire.StreamHeader{}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := p.consumer.Open(ctx, wire.StreamHeader{}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("one more: %v", err)
+		}
+
+		// Streams on which the listener says nothing are acknowledged all the same.
+		p.attachPlain(net.Pipe())
+		began := time.Now()
+		for range 3 * maxUnanswered {
+			p.open()
+		}
+		if waited := time.Since(began); waited > 0 {
+			t.Errorf("opening waited %s", waited)
+		}
+	})
+}

@@ -24,6 +24,7 @@ type outflow struct {
 	total    int64
 	deadline time.Time
 	active   bool // since the last tidy
+	small    bool // the last write was; guarded by writing
 }
 
 func (s *Stream) wakeWriter() {
@@ -95,12 +96,14 @@ func (s *Stream) allowance() (int, error) {
 // writeFrame waits for room on the link, and sends what allowance allowed.
 func (s *Stream) writeFrame(b []byte) error {
 	l := s.link
+	small, wasSmall := len(b) <= urgentWrite, s.outflow.small
+	s.outflow.small = small
 	for hasTurn := false; ; {
 		_, deadline, err := s.writable()
 		if err != nil {
 			return err
 		}
-		if !hasTurn && (len(b) > urgentWrite || l.pipe.full(2) != nil) {
+		if !hasTurn && !(small && l.pipe.admitsSmall(wasSmall)) {
 			if hasTurn = s.wait(deadline, nil, l.turn); hasTurn {
 				defer func() { <-l.turn }()
 			}
@@ -109,7 +112,7 @@ func (s *Stream) writeFrame(b []byte) error {
 		if !hasTurn {
 			break
 		}
-		room := l.pipe.full(1)
+		room := l.pipe.full()
 		if room == nil {
 			break
 		}
