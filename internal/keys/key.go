@@ -21,9 +21,10 @@ const OperatorKeyName = "RootManageSharedAccessKey"
 // Limits on keys.
 const (
 	MaxKeys           = 10_000 // in one namespace
-	MaxKeyName        = 128
+	MaxKeyName        = 128    // bytes
 	MaxDomains        = 32
 	MinOperatorSecret = 16
+	MaxRuleSecret     = 256 // every node keeps every key in memory
 )
 
 // Records are at NAMESPACE/NAME/, followed by the entity's path for an access
@@ -92,7 +93,7 @@ func (k *Key) validate() error {
 	}
 	switch {
 	case k.Name == "" || len(k.Name) > MaxKeyName || strings.ContainsFunc(k.Name, foreign):
-		return fault.New(fault.Invalid, "%.140q cannot name a key; use up to %d letters, digits, dots, hyphens and underscores", k.Name, MaxKeyName)
+		return fault.New(fault.Invalid, "%.140q cannot name a key; use letters, digits, dots, hyphens and underscores, up to %d bytes", k.Name, MaxKeyName)
 	case k.Rights == 0:
 		return fault.New(fault.Invalid, "key %q has no rights; choose from listen, send, manage and publish", k.Name)
 	case len(k.Domains) > MaxDomains:

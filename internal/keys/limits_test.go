@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/directory/directorytest"
@@ -12,7 +15,9 @@ import (
 	"example.com/halfway/internal/names"
 )
 
-func TestLimitsOfKeysAndNamespaces(t *testing.T) {
+func TestLimitsOfKeysAndNamespaces(t *testing.T) { synctest.Test(t, testLimits) }
+
+func testLimits(t *testing.T) {
 	ring, ctx := New(directorytest.New(t)), t.Context()
 	expect := func(err, want error) {
 		t.Helper()
@@ -40,8 +45,27 @@ func TestLimitsOfKeysAndNamespaces(t *testing.T) {
 	expect(create("last", MaxDomains+1), fault.Invalid)
 	expect(create("last", MaxDomains), nil)
 	expect(create("more", 0), fault.Quota)
-	_, _, err = ring.CreateNamespace(ctx, operator, Namespace{Name: "last"}) // with a key of its own
-	expect(err, nil)
-	_, _, err = ring.CreateNamespace(ctx, operator, Namespace{Name: "more"})
-	expect(err, fault.Quota)
+
+	// While the directory is held up, both come to be in one commit.
+	held, results := make(chan struct{}), make(chan error, 3)
+	go func() { results <- ring.directory.Update(ctx, func(*directory.Tx) error { <-held; return nil }) }()
+	for _, name := range []string{"last", "more"} {
+		synctest.Wait()
+		go func() {
+			_, _, err := ring.CreateNamespace(ctx, operator, Namespace{Name: name}) // with a key of its own
+			results <- err
+		}()
+	}
+	synctest.Wait()
+	close(held)
+	expect(errors.Join(<-results, <-results, <-results), fault.Quota)
+	if len(ring.Namespaces()) != MaxNamespaces || ring.Namespace("last") == nil {
+		t.Errorf("there are %d namespaces", len(ring.Namespaces()))
+	}
+
+	for size, want := range map[int]error{256: nil, 257: fault.Invalid} {
+		expect(ring.SetEntityRules(ctx, "last", names.MustParse("q"), []Rule{{Name: "r", Rights: Send, Secondary: strings.Repeat("x", size)}}, time.Time{}), want)
+	}
+	expect(ring.Bootstrap(ctx, strings.Repeat("x", 15)), fault.Invalid)
+	expect(ring.Bootstrap(ctx, strings.Repeat("x", 16)), nil)
 }

@@ -29,14 +29,19 @@ func errNoNamespace(name string) error {
 }
 
 // Namespace returns the namespace of that name, or nil.
-func (k *Keyring) Namespace(name string) *Namespace {
-	return namespaceTable.Get(k.directory.State(), name)
+func (k *Keyring) Namespace(name string) *Namespace { return NamespaceIn(k.directory.State(), name) }
+
+// NamespaceIn is Namespace for an update, which must see what those before it in its
+// group have done. The published state does not have that yet.
+func NamespaceIn(state *directory.State, name string) *Namespace {
+	return namespaceTable.Get(state, name)
 }
 
 // Namespaces returns all namespaces, in order.
-func (k *Keyring) Namespaces() []Namespace {
-	var all []Namespace
-	for _, namespace := range namespaceTable.All(k.directory.State(), "") {
+func (k *Keyring) Namespaces() []Namespace { return namespacesIn(k.directory.State()) }
+
+func namespacesIn(state *directory.State) (all []Namespace) {
+	for _, namespace := range namespaceTable.All(state, "") {
 		all = append(all, *namespace)
 	}
 	return all
@@ -66,7 +71,7 @@ func (k *Keyring) CreateNamespace(ctx context.Context, by Grant, spec Namespace)
 		if namespaceTable.Get(&tx.State, spec.Name) != nil {
 			return fault.New(fault.Conflict, "there already is a namespace %q; choose another name", spec.Name)
 		}
-		if len(k.Namespaces()) >= MaxNamespaces {
+		if len(namespacesIn(&tx.State)) >= MaxNamespaces {
 			return fault.New(fault.Quota, "there are %d namespaces already; delete some", MaxNamespaces)
 		}
 		namespaceTable.Put(tx, spec.Name, spec)

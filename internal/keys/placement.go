@@ -10,7 +10,7 @@ import (
 // store, as they are after a restore.
 func (k *Keyring) ClearPlacements(ctx context.Context) error {
 	return k.directory.Update(ctx, func(tx *directory.Tx) error {
-		for _, namespace := range k.Namespaces() {
+		for _, namespace := range namespacesIn(&tx.State) {
 			if namespace.Store != "" {
 				namespace.Store = ""
 				namespaceTable.Put(tx, namespace.Name, namespace)

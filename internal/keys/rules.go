@@ -69,6 +69,9 @@ func (k *Keyring) SetEntityRules(ctx context.Context, namespace string, entity n
 	if len(rules) > MaxEntityRules {
 		return fault.New(fault.Invalid, "an entity may have at most %d access rules; use keys with a path for more", MaxEntityRules)
 	}
+	if slices.ContainsFunc(rules, func(r Rule) bool { return max(len(r.Primary), len(r.Secondary)) > MaxRuleSecret }) {
+		return fault.New(fault.Invalid, "an access rule's key may have at most %d bytes; leave it out to have one made", MaxRuleSecret)
+	}
 	if entity.IsRoot() {
 		return fault.New(fault.Invalid, "access rules belong to an entity; make a key for the whole namespace")
 	}
