@@ -45,13 +45,14 @@ func (c *Claim) endpoint(state *directory.State) *Endpoint {
 
 // allowFront checks what a listener asks for against its key.
 func (s *Service) allowFront(grant keys.Grant, path names.Path, want wire.Listen) error {
+	if err := want.Front.Check(); err != nil {
+		return err
+	}
 	switch front := want.Front; {
 	case front.Port != 0 && (!front.Public || want.Kind.Network() == ""):
 		return fault.New(fault.Invalid, "--port is for a TCP or UDP target with --public")
 	case front.Domain != "" && want.Kind != wire.KindHTTP:
 		return fault.New(fault.Invalid, "--domain is for an HTTP target; write the target as http://HOST:PORT")
-	case len(front.Allow) > wire.MaxAllowedRanges:
-		return fault.New(fault.Invalid, "--allow-ip takes at most %d ranges; use wider ones", wire.MaxAllowedRanges)
 	case front.Domain != "":
 		if err := s.allowDomain(grant, front.Domain); err != nil {
 			return err

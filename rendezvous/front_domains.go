@@ -1,13 +1,11 @@
 package rendezvous
 
 import (
-	"net"
 	"time"
 
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/keys"
-	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/wire"
 )
 
@@ -21,9 +19,6 @@ const (
 )
 
 func (s *Service) allowDomain(grant keys.Grant, domain string) error {
-	if canonical, err := names.ParseDomain(domain); err != nil || canonical != domain || net.ParseIP(domain) != nil {
-		return fault.New(fault.Invalid, "--domain %.260q is not a host name; write it like app.example.com, with no scheme or port", domain)
-	}
 	if err := grant.AllowDomain(domain); err != nil {
 		return err
 	}

@@ -136,7 +136,7 @@ func (s *Service) registration(id string) *Registration {
 // a registration that did not answer a probe.
 func (r *Registration) admit(tx *directory.Tx, silent string) error {
 	q, key := r.request, endpointOf(r.key)
-	if r.service.Keys.Namespace(q.Grant.Namespace) == nil {
+	if keys.NamespaceIn(&tx.State, q.Grant.Namespace) == nil {
 		return fault.New(fault.Unauthorized, "namespace %q has been deleted", q.Grant.Namespace)
 	}
 	listener := Listener{
@@ -145,13 +145,20 @@ func (r *Registration) admit(tx *directory.Tx, silent string) error {
 	}
 	endpoint, others := endpointTable.Get(&tx.State, key), listenersOf(&tx.State, key)
 	returning := listenerTable.Get(&tx.State, r.key)
+	if returning == nil && len(others) >= MaxListeners {
+		// A listener that restarts has a new id, and must not be kept out by its former self.
+		if i := slices.IndexFunc(others, func(l *Listener) bool { return !l.Lost.IsZero() && l.Key == listener.Key }); i >= 0 {
+			listenerTable.Delete(tx, listenerKey(key, others[i].Instance))
+			others = slices.Delete(others, i, i+1)
+		}
+	}
 	var err error
 	switch {
 	case returning != nil && returning.Key != listener.Key:
 		err = fault.New(fault.Conflict, "another key's listener has that id; restart this one")
 	case returning != nil && (returning.Draining == q.Draining || q.Draining):
 		listener.Since = returning.Since
-	case len(others) >= MaxListeners:
+	case returning == nil && len(others) >= MaxListeners:
 		err = fault.New(fault.Quota, "/%s has its limit of %d listeners; stop some", q.Path, MaxListeners)
 	case endpoint != nil && endpoint.Shared && q.Shared && slices.ContainsFunc(others, (*Listener).Serving):
 		err = r.checkAlike(endpoint)

@@ -62,6 +62,7 @@ type Service struct {
 	splicer      socket.Splicer
 	relayed      atomic.Int64
 	absences     absences
+	departed     atomic.Int64 // since the last prune
 
 	workers, pipes sync.WaitGroup
 
@@ -92,6 +93,11 @@ func Start(ctx context.Context, config Config) (*Service, error) {
 		return nil, err
 	}
 	context.AfterFunc(s.ctx, listenerTable.Subscribe(s.Directory, s.listenerChanged))
+	context.AfterFunc(s.ctx, departureTable.Subscribe(s.Directory, func(_ string, before, _ *Departure) {
+		if before == nil {
+			s.departed.Add(1)
+		}
+	}))
 	s.workers.Go(s.sweepRegularly)
 	return s, nil
 }

@@ -17,10 +17,12 @@ import (
 const (
 	// maxQueued bounds what waits to be sent to one agent. Past it the channel is
 	// cut; the agent reconnects and asks again.
-	maxQueued    = 32 << 10
-	maxHandling  = 64 // requests of one agent at once; the rest wait in its socket
-	writeTimeout = 10 * time.Second
-	bufferSize   = 512 // messages are small, and there may be 20,000 sessions
+	maxQueued = 32 << 10
+	// While more than maxQueuedBytes wait, its requests are left in its socket.
+	maxQueuedBytes = 1 << 20
+	maxHandling    = 64 // requests of one agent at once; the rest wait in its socket
+	writeTimeout   = 10 * time.Second
+	bufferSize     = 512 // messages are small, and there may be 20,000 sessions
 )
 
 // session is one agent's control channel. An idle one has a single goroutine.
@@ -35,6 +37,8 @@ type session struct {
 
 	mu            sync.Mutex
 	queue         [][]byte
+	queued        int       // bytes, with those being written
+	written       sync.Cond // on mu: queued has fallen
 	writing       bool
 	ending        error
 	pong          chan struct{} // nil unless a probe waits
@@ -70,6 +74,7 @@ func (s *Service) ServeControl(w http.ResponseWriter, r *http.Request, grant key
 }
 
 func (s *Service) run(c *session) {
+	c.written.L = &c.mu
 	c.welcome()
 	s.mu.Lock()
 	if s.sessions[c] = struct{}{}; s.leaving {
@@ -127,7 +132,7 @@ func (c *session) read(ctx context.Context) error {
 		return nil
 	})
 	c.ws.SetReadLimit(wire.MaxRequest)
-	for alive() == nil {
+	for c.awaitRoom(); alive() == nil; c.awaitRoom() {
 		_, encoded, err := c.ws.ReadMessage()
 		if err != nil {
 			break
@@ -142,14 +147,28 @@ func (c *session) read(ctx context.Context) error {
 	return fault.New(fault.Unavailable, "the control channel has ended")
 }
 
+// awaitRoom keeps an agent that asks faster than it reads from filling the memory with
+// replies. The writer ends the wait, at the latest by timing out.
+func (c *session) awaitRoom() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.queued > maxQueuedBytes {
+		c.written.Wait()
+	}
+}
+
 // release gives up what the session held. A name stays reserved for a key that is
 // still good.
 func (c *session) release() {
 	for _, stop := range c.watches {
 		stop()
 	}
+	c.mu.Lock()
+	registrations := c.registrations
+	c.registrations = nil
+	c.mu.Unlock()
 	var releasing sync.WaitGroup
-	for _, r := range c.registrations {
+	for _, r := range registrations {
 		releasing.Go(func() {
 			if ctx := c.service.ctx; !fault.Refused(c.ending) {
 				r.Lose(ctx)
@@ -174,7 +193,7 @@ func (c *session) sendLocked(encoded []byte) {
 	case len(c.queue) >= maxQueued:
 		c.cut()
 	default:
-		if c.queue = append(c.queue, encoded); !c.writing {
+		if c.queue, c.queued = append(c.queue, encoded), c.queued+len(encoded); !c.writing {
 			c.writing = true
 			c.workers.Go(c.write)
 		}
@@ -204,12 +223,15 @@ func (c *session) write() {
 			}
 			return
 		}
-		_ = c.ws.SetWriteDeadline(time.Now().Add(writeTimeout))
 		for _, encoded := range queue {
+			_ = c.ws.SetWriteDeadline(time.Now().Add(writeTimeout))
 			if c.ws.WriteMessage(websocket.TextMessage, encoded) != nil {
-				c.cut()
-				break
+				c.cut() // the writes that follow fail at once
 			}
+			c.mu.Lock()
+			c.queued -= len(encoded)
+			c.mu.Unlock()
+			c.written.Signal()
 		}
 	}
 }
@@ -221,6 +243,17 @@ func (c *session) Offer(instance string, offer Offer) {
 
 // Dropped implements Holder.
 func (c *session) Dropped(instance string) {
+	c.mu.Lock()
+	r := c.registrations[instance]
+	c.mu.Unlock()
+	// The agent may have registered the instance again already.
+	if r != nil && c.service.registration(r.id) == nil {
+		c.mu.Lock()
+		if c.registrations[instance] == r {
+			delete(c.registrations, instance)
+		}
+		c.mu.Unlock()
+	}
 	c.send(wire.Message{Type: wire.TypeDropped, Instance: instance})
 }
 

@@ -3,8 +3,11 @@ package rendezvous
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.com/halfway/internal/directory"
@@ -15,6 +18,8 @@ const (
 	// Reservation is how long a name waits for a listener that vanished.
 	Reservation = relay.ResumePeriod
 
+	// maxReserved bounds such listeners in a namespace. No node's budget counts them.
+	maxReserved = 100_000
 	// Departures are remembered this long, and so many in a namespace.
 	departureLife = 30 * 24 * time.Hour
 	maxDepartures = 10_000
@@ -33,9 +38,11 @@ func (s *Service) sweepRegularly() {
 		case <-s.ctx.Done():
 			return
 		case <-sweep.C:
-			err = s.sweep(s.ctx)
+			if err = s.sweep(s.ctx); s.departed.Load() >= maxDepartures {
+				err = errors.Join(err, s.prune())
+			}
 		case <-prune.C:
-			err = s.Directory.Note(s.ctx, pruneDepartures)
+			err = s.prune()
 		}
 		if err != nil {
 			s.Log.Debug("cannot tidy the listeners", "error", err)
@@ -43,11 +50,20 @@ func (s *Service) sweepRegularly() {
 	}
 }
 
+// prune forgets old departures, and the meters of deleted namespaces.
+func (s *Service) prune() error {
+	s.departed.Store(0)
+	s.mu.Lock()
+	maps.DeleteFunc(s.meters, func(namespace string, _ *atomic.Int64) bool { return s.Keys.Namespace(namespace) == nil })
+	s.mu.Unlock()
+	return s.Directory.Note(s.ctx, pruneDepartures)
+}
+
 // verdict returns what should become of a listener's record, or nil.
-func (s *Service) verdict(l *Listener) func(*Listener) (keep bool) {
+func (s *Service) verdict(l *Listener, surplus bool) func(*Listener) (keep bool) {
 	switch {
 	case !l.Lost.IsZero():
-		if s.absences.length(l) > Reservation {
+		if surplus || s.absences.length(l) > Reservation {
 			return func(*Listener) bool { return false }
 		}
 	case l.Node == s.Node && s.registration(l.Registration) == nil, l.Node != s.Node && !s.Cluster.Alive(l.Node):
@@ -58,24 +74,28 @@ func (s *Service) verdict(l *Listener) func(*Listener) (keep bool) {
 
 // sweep marks the listeners of stopped nodes as lost, and ends old reservations.
 func (s *Service) sweep(ctx context.Context) error {
-	var due []string
+	due, reserved := map[string]bool{}, map[string]int{} // whether each is past maxReserved
 	listeners := listenerTable.All(s.Directory.State(), "")
 	s.absences.note(listeners)
 	for key, listener := range listeners {
-		if s.verdict(listener) != nil {
-			due = append(due, key)
+		namespace, _, _ := strings.Cut(key, "/")
+		if !listener.Lost.IsZero() {
+			reserved[namespace]++
+		}
+		if surplus := reserved[namespace] > maxReserved; s.verdict(listener, surplus) != nil {
+			due[key] = surplus
 		}
 	}
 	if len(due) == 0 {
 		return nil
 	}
 	return s.Directory.Note(ctx, func(tx *directory.Tx) error {
-		for _, key := range due {
+		for key, surplus := range due {
 			listener := listenerTable.Get(&tx.State, key)
 			if listener == nil {
 				continue
 			}
-			if change := s.verdict(listener); change != nil {
+			if change := s.verdict(listener, surplus); change != nil {
 				if err := changeListener(tx, key, listener.Registration, change); err != nil {
 					return err
 				}

@@ -13,7 +13,7 @@ import (
 	"example.com/halfway/relay"
 )
 
-// Limits of one listener. An offer past them is ignored, and its consumer retries.
+// Limits of one listener. A consumer past them is turned away, and tries again.
 const (
 	MaxLinks      = 10_000
 	maxHandshakes = 1024
@@ -94,21 +94,24 @@ func (a *Acceptor) meet(ticket wire.Ticket, peer wire.Peer) error {
 	if err != nil {
 		return err
 	}
-	link := a.linkFor(hello, peer)
+	link, err := a.linkFor(hello, peer)
 	if link == nil {
 		carrier.Decline(ctx)
-		return nil
+		return err
 	}
 	return link.Answer(carrier, hello)
 }
 
-// linkFor returns the link that hello resumes or begins, or nil.
-func (a *Acceptor) linkFor(hello relay.Hello, peer wire.Peer) *acceptedLink {
+// linkFor returns the link that hello resumes or begins, or nil. It fails only at the limit.
+func (a *Acceptor) linkFor(hello relay.Hello, peer wire.Peer) (*acceptedLink, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	key := linkKey{peer.Fingerprint, hello.Link}
-	if link := a.links[key]; link != nil || hello.Resume || a.closed || len(a.links) >= MaxLinks {
-		return link
+	if link := a.links[key]; link != nil || hello.Resume || a.closed {
+		return link, nil
+	}
+	if len(a.links) >= MaxLinks {
+		return nil, fault.New(fault.Busy, "this listener has its limit of %d links; add listeners with --shared", MaxLinks)
 	}
 	ctx, cancel := context.WithCancel(a.ctx)
 	config := relay.Config{ID: hello.Link, Budget: a.end.Budget, Local: Addr(a.path.String()), Remote: Addr(peer.Key)}
@@ -135,7 +138,7 @@ func (a *Acceptor) linkFor(hello relay.Hello, peer wire.Peer) *acceptedLink {
 		delete(a.links, key)
 		a.past.count(statusOf(link.Link, peer))
 	})
-	return link
+	return link, nil
 }
 
 // serve passes on a stream. linked ends with its link.

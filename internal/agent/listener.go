@@ -33,6 +33,9 @@ type Listener struct {
 
 // Listen registers at path. It waits while the node is out of reach.
 func (s *Session) Listen(ctx context.Context, end End, path names.Path, want wire.Listen, handle Handler) (*Listener, error) {
+	if err := want.Front.Check(); err != nil {
+		return nil, err
+	}
 	want.Fingerprint = end.Identity.Fingerprint()
 	l := &Listener{Acceptor: NewAcceptor(end, path, handle), session: s, instance: rand.Text(), want: want, dropped: make(chan struct{}, 1)}
 	l.ctx, l.cancel = context.WithCancelCause(s.ctx)

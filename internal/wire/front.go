@@ -1,8 +1,12 @@
 package wire
 
 import (
+	"net"
 	"net/netip"
 	"slices"
+
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/names"
 )
 
 // The purposes of streams that carry more than plain bytes.
@@ -26,6 +30,21 @@ type Front struct {
 	Allow []netip.Prefix `json:"allow,omitempty"`
 	// Password says that the listener asks for one, so none may join that does not.
 	Password bool `json:"password,omitempty"`
+}
+
+// Check refuses a Front that is past a limit. An agent calls it too, since the request
+// might not fit on the control channel.
+func (f *Front) Check() error {
+	if len(f.Allow) > MaxAllowedRanges {
+		return fault.New(fault.Invalid, "--allow-ip takes at most %d ranges; use wider ones", MaxAllowedRanges)
+	}
+	if f.Domain == "" {
+		return nil
+	}
+	if canonical, err := names.ParseDomain(f.Domain); err != nil || canonical != f.Domain || net.ParseIP(f.Domain) != nil {
+		return fault.New(fault.Invalid, "--domain %.260q is not a host name; write it like app.example.com, with no scheme or port", f.Domain)
+	}
+	return nil
 }
 
 // Admits reports whether a caller may come from addr.
