@@ -52,25 +52,34 @@ func (m *entityMetrics) Describe(descriptions chan<- *prometheus.Desc) {
 	}
 }
 
+// tenant is a namespace's entities, with how many series or entities they want and get.
+type tenant struct {
+	name        string
+	entities    []broker.Info
+	need, share uint
+}
+
+// shareOut gives each namespace an equal share of total, and what the small ones leave to the others.
+func shareOut(b *brokers, total uint, cost func(*broker.Info) uint, kinds ...broker.Kind) (tenants []tenant) {
+	for namespace, open := range b.each {
+		t := tenant{name: namespace}
+		t.entities, _ = open.Entities(kinds...) // a broker that has stopped has none
+		for i := range t.entities {
+			t.need += cost(&t.entities[i])
+		}
+		tenants = append(tenants, t)
+	}
+	slices.SortFunc(tenants, func(a, b tenant) int { return cmp.Or(cmp.Compare(a.need, b.need), cmp.Compare(a.name, b.name)) })
+	for i := range tenants {
+		tenants[i].share = min(tenants[i].need, total/uint(len(tenants[i:])))
+		total -= tenants[i].share
+	}
+	return tenants
+}
+
 func (m *entityMetrics) Collect(metrics chan<- prometheus.Metric) {
-	type tenant struct {
-		name     string
-		entities []broker.Info
-	}
-	var tenants []tenant
-	for namespace, b := range m.brokers.each {
-		entities, _ := b.Entities() // a broker that has stopped has none
-		tenants = append(tenants, tenant{namespace, entities})
-	}
-	// Each namespace has an equal share, and what the small ones leave goes to the others.
-	slices.SortFunc(tenants, func(a, b tenant) int {
-		return cmp.Or(cmp.Compare(len(a.entities), len(b.entities)), cmp.Compare(a.name, b.name))
-	})
-	left := m.detailed
-	for i, t := range tenants {
-		share := min(uint(len(t.entities)), left/uint(len(tenants[i:])))
-		left -= share
-		for _, entity := range admin.Fullest(t.entities, int(share)) { //nolint:gosec // at most a length
+	for _, t := range shareOut(m.brokers, m.detailed, func(*broker.Info) uint { return 1 }) {
+		for _, entity := range admin.Fullest(t.entities, int(t.share)) { //nolint:gosec // at most a length
 			m.collect(metrics, t.name, *entity)
 		}
 		var sum schema.Figures
@@ -81,7 +90,7 @@ func (m *entityMetrics) Collect(metrics chan<- prometheus.Metric) {
 			metrics <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, append([]string{t.name}, labels...)...)
 		}
 		emit(m.entities, float64(sum.Entities))
-		emit(m.omitted, float64(sum.Entities)-float64(share))
+		emit(m.omitted, float64(sum.Entities)-float64(t.share))
 		emit(m.allBytes, float64(sum.Bytes))
 		emit(m.allMessages, float64(sum.Active), "active")
 		emit(m.allMessages, float64(sum.Scheduled), "scheduled")
