@@ -136,7 +136,8 @@ func (f *Forwarder) run() {
 	case *net.UDPConn:
 		complaints := rate.Sometimes{Interval: time.Second}
 		(&datagram.Server{
-			Flows: crowd.New(datagram.MaxFlows), Backlog: &f.client.backlog, Idle: datagram.FlowIdle,
+			Flows: crowd.New(datagram.MaxFlows), Idle: datagram.FlowIdle,
+			Backlog: func(string) *datagram.Backlog { return &f.client.backlog },
 			Open: func(ctx context.Context, _, _ netip.AddrPort) (*relay.Stream, error) {
 				return f.remote.Open(ctx, wire.StreamHeader{Purpose: wire.PurposeDatagrams})
 			},

@@ -1,9 +1,11 @@
-// Package crowd bounds what strangers hold. When every seat is taken, the party
-// that holds the most gives one up, so a flood displaces only itself and a newcomer
-// is always served.
+// Package crowd bounds what strangers hold. Each seat is charged to a party and to a
+// namespace. When all are taken, the party or namespace that holds the most gives one
+// up, so a flood displaces only itself, a tenant's callers displace only that
+// tenant's, and a newcomer is always served.
 package crowd
 
 import (
+	"cmp"
 	"container/list"
 	"net/netip"
 	"sync"
@@ -33,51 +35,62 @@ type Crowd struct {
 	limit int
 
 	mu      sync.Mutex
-	holders map[Party]*holder
-	ranks   [][]*holder // by the number of seats held, less one; the last is not empty
+	holders map[account]*holder
+	groups  map[account]*group
+	largest ranking[*group]
 	seated  int
 	evicted int64
 }
 
-type holder struct {
-	party      Party
-	idle, busy list.List // of *Seat, longest in that state first
-	place      int       // in its rank
+// account names a holder. A group's has only one of its fields.
+type account struct {
+	namespace string
+	party     Party
 }
 
-func (h *holder) count() int { return h.idle.Len() + h.busy.Len() }
+// group is all the seats of one namespace, or all those of one party.
+type group struct {
+	account  account
+	standing standing[*group] // by the number of seats
+	largest  ranking[*holder]
+}
+
+// holder is the seats of one party in one namespace.
+type holder struct {
+	account    account
+	idle, busy list.List // of *Seat, longest in that state first
+	groups     [2]*group
+	standings  [2]standing[*holder] // in each of the groups
+}
 
 // Seat is one connection, request or flow.
 type Seat struct {
-	crowd  *Crowd
-	holder *holder
-	cut    func()
-
+	crowd *Crowd
+	cut   func()
 	// Guarded by the crowd's mutex. queue is nil once the seat is given up.
-	queue *list.List
-	place *list.Element
+	holder *holder
+	queue  *list.List
+	place  *list.Element
 }
 
 // New returns a crowd with limit seats, which must be at least one.
-func New(limit int) *Crowd { return &Crowd{limit: limit, holders: map[Party]*holder{}} }
+func New(limit int) *Crowd {
+	return &Crowd{limit: limit, holders: map[account]*holder{}, groups: map[account]*group{}}
+}
 
-// Admit returns a busy seat. cut is called if the seat is taken away, perhaps just
-// after Leave, and must not block.
-func (c *Crowd) Admit(party Party, cut func()) *Seat {
+// Admit returns a busy seat. namespace may not be empty. cut is called if the seat is
+// taken away, perhaps just after Leave, and must not block.
+func (c *Crowd) Admit(namespace string, party Party, cut func()) *Seat {
 	c.mu.Lock()
 	var victim *Seat
 	if c.seated >= c.limit {
-		victim = c.victimLocked()
+		h := c.largest.first().largest.first()
+		victim, _ = cmp.Or(h.idle.Front(), h.busy.Front()).Value.(*Seat)
 		victim.leaveLocked()
 		c.evicted++
 	}
-	h := c.holders[party]
-	if h == nil {
-		h = &holder{party: party}
-		c.holders[party] = h
-	}
-	seat := &Seat{crowd: c, holder: h, cut: cut, queue: &h.busy}
-	c.recountLocked(h, func() { seat.place = h.busy.PushBack(seat) })
+	seat := &Seat{crowd: c, cut: cut}
+	seat.takeLocked(account{namespace, party})
 	c.mu.Unlock()
 	if victim != nil {
 		victim.cut()
@@ -85,37 +98,35 @@ func (c *Crowd) Admit(party Party, cut func()) *Seat {
 	return seat
 }
 
-func (c *Crowd) victimLocked() *Seat {
-	h := c.ranks[len(c.ranks)-1][0]
-	first := h.idle.Front()
-	if first == nil {
-		first = h.busy.Front()
+func (c *Crowd) holderLocked(a account) *holder {
+	if h := c.holders[a]; h != nil {
+		return h
 	}
-	seat, _ := first.Value.(*Seat)
-	return seat
+	h := &holder{account: a}
+	for i, part := range [...]account{{namespace: a.namespace}, {party: a.party}} {
+		g := c.groups[part]
+		if g == nil {
+			g = &group{account: part}
+			g.standing.member, c.groups[part] = g, g
+		}
+		h.groups[i], h.standings[i].member = g, h
+	}
+	c.holders[a] = h
+	return h
 }
 
-// recountLocked moves a holder to the rank that it has after change.
-func (c *Crowd) recountLocked(h *holder, change func()) {
-	before := h.count()
-	if before > 0 {
-		rank := c.ranks[before-1]
-		last := rank[len(rank)-1]
-		rank[h.place], last.place = last, h.place
-		c.ranks[before-1] = rank[:len(rank)-1]
+// recountLocked ranks a holder that has gained so many seats, or marked one.
+func (c *Crowd) recountLocked(h *holder, gained int) {
+	// Of two that hold as many, one with an idle seat makes way first.
+	score := 2*(h.idle.Len()+h.busy.Len()) + min(h.idle.Len(), 1)
+	if c.seated += gained; score == 0 {
+		delete(c.holders, h.account)
 	}
-	change()
-	after := h.count()
-	if c.seated += after - before; after > len(c.ranks) {
-		c.ranks = append(c.ranks, nil)
-	}
-	if after == 0 {
-		delete(c.holders, h.party)
-	} else {
-		h.place, c.ranks[after-1] = len(c.ranks[after-1]), append(c.ranks[after-1], h)
-	}
-	if top := len(c.ranks) - 1; len(c.ranks[top]) == 0 {
-		c.ranks = c.ranks[:top]
+	for i, g := range h.groups {
+		g.largest.set(&h.standings[i], score)
+		if c.largest.set(&g.standing, g.standing.score+gained); g.standing.score == 0 {
+			delete(c.groups, g.account)
+		}
 	}
 }
 
@@ -147,7 +158,24 @@ func (s *Seat) Mark(idle bool) {
 	} else if s.queue != nil {
 		s.queue.Remove(s.place)
 		s.queue, s.place = queue, queue.PushBack(s)
+		s.crowd.recountLocked(s.holder, 0)
 	}
+}
+
+// Charge moves a busy seat to a namespace, for a connection that turns out to be there.
+func (s *Seat) Charge(namespace string) {
+	s.crowd.mu.Lock()
+	defer s.crowd.mu.Unlock()
+	if was := s.holder.account; s.queue != nil && was.namespace != namespace {
+		s.leaveLocked()
+		s.takeLocked(account{namespace, was.party})
+	}
+}
+
+func (s *Seat) takeLocked(a account) {
+	h := s.crowd.holderLocked(a)
+	s.holder, s.queue, s.place = h, &h.busy, h.busy.PushBack(s)
+	s.crowd.recountLocked(h, 1)
 }
 
 // Leave gives up the seat. It may be called more than once.
@@ -159,7 +187,8 @@ func (s *Seat) Leave() {
 
 func (s *Seat) leaveLocked() {
 	if s.queue != nil {
-		s.crowd.recountLocked(s.holder, func() { s.queue.Remove(s.place) })
+		s.queue.Remove(s.place)
 		s.queue = nil
+		s.crowd.recountLocked(s.holder, -1)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,31 +14,47 @@ import (
 func TestTheLargestHolderMakesWay(t *testing.T) {
 	const limit = 30
 	type held struct {
-		seat  *Seat
-		party int
-		idle  bool
+		seat      *Seat
+		namespace string
+		party     int
+		idle      bool
 	}
 	random, c := rand.New(rand.NewPCG(1, 2)), New(limit)
+	skewed := func(n int) int { return 1 + random.IntN(1+random.IntN(n)) }
 	var model []*held // in the order of their last marking
+	// mayLose: h is of the largest holder within the largest namespace, or within the largest party.
+	mayLose := func(h *held) bool {
+		counts := map[held]int{}
+		for _, o := range model {
+			counts[held{namespace: o.namespace}]++
+			counts[held{party: o.party}]++
+			counts[held{namespace: o.namespace, party: o.party}]++
+		}
+		own, most := counts[held{namespace: h.namespace, party: h.party}], slices.Max(slices.Collect(maps.Values(counts)))
+		return slices.ContainsFunc([]held{{namespace: h.namespace}, {party: h.party}}, func(g held) bool {
+			return counts[g] == most && !slices.ContainsFunc(model, func(o *held) bool {
+				other := counts[held{namespace: o.namespace, party: o.party}]
+				return (o.namespace == g.namespace || o.party == g.party) && (other > own || other == own && o.idle && !h.idle)
+			})
+		})
+	}
 	for range 20_000 {
-		switch action, i := random.IntN(10), random.IntN(max(len(model), 1)); {
+		switch action, i := random.IntN(11), random.IntN(max(len(model), 1)); {
 		case action < 6 || len(model) == 0:
-			h := &held{party: random.IntN(1 + random.IntN(12))}
-			h.seat = c.Admit(Port(h.party), func() {
-				counts := map[int]int{}
-				for _, other := range model {
-					counts[other.party]++
-				}
-				first := slices.IndexFunc(model, func(o *held) bool { return o.party == h.party && o.idle })
+			h := &held{namespace: strconv.Itoa(skewed(6)), party: skewed(8)}
+			h.seat = c.Admit(h.namespace, Port(h.party), func() {
+				same := func(o *held) bool { return o.namespace == h.namespace && o.party == h.party }
+				first := slices.IndexFunc(model, func(o *held) bool { return same(o) && o.idle })
 				if first < 0 {
-					first = slices.IndexFunc(model, func(o *held) bool { return o.party == h.party })
+					first = slices.IndexFunc(model, same)
 				}
-				if len(model) != limit || counts[h.party] != slices.Max(slices.Collect(maps.Values(counts))) || model[first] != h {
-					t.Fatalf("party %d lost the wrong seat among %v", h.party, counts)
+				if len(model) != limit || !mayLose(h) || model[first] != h {
+					t.Fatalf("party %d in namespace %s lost the wrong seat", h.party, h.namespace)
 				}
 				model = slices.Delete(model, first, first+1)
 				h.seat.Leave()
 				h.seat.Mark(true)
+				h.seat.Charge("another")
 			})
 			model = append(model, h)
 		case action < 8:
@@ -45,16 +62,33 @@ func TestTheLargestHolderMakesWay(t *testing.T) {
 			model = slices.Delete(model, i, i+1)
 		default:
 			h := model[i]
-			h.idle = random.IntN(2) == 0
-			h.seat.Mark(h.idle)
+			h.idle = action == 8
+			if h.seat.Mark(h.idle); action == 10 {
+				h.namespace = strconv.Itoa(skewed(6))
+				h.seat.Charge(h.namespace)
+			}
 			model = append(slices.Delete(model, i, i+1), h)
 		}
 		if c.Seated() != len(model) || len(model) > limit {
 			t.Fatalf("%d are seated, and %d in the model", c.Seated(), len(model))
 		}
 	}
-	if c.Evicted() == 0 {
-		t.Error("the crowd was never full")
+	for _, h := range model {
+		h.seat.Leave()
+	}
+	if c.Evicted() == 0 || len(c.holders)+len(c.groups)+len(c.largest) > 0 {
+		t.Errorf("%d were evicted; %d holders and %d groups are left", c.Evicted(), len(c.holders), len(c.groups))
+	}
+}
+
+func TestAmongEqualsTheOldestMakesWay(t *testing.T) {
+	c := New(3)
+	var cut []int
+	for i := range 7 {
+		c.Admit("a", Port(i), func() { cut = append(cut, i) })
+	}
+	if !slices.Equal(cut, []int{0, 1, 2, 3}) {
+		t.Errorf("they were cut in the order %v", cut)
 	}
 }
 
@@ -70,8 +104,8 @@ func TestWatchExpiresOnlyTheUnused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, expired := time.Now(), make(chan time.Duration, 1)
 		used := func() bool { return time.Since(start) <= time.Hour }
-		defer New(1).Admit(Port(1), nil).Watch(0, used, func() { t.Error("it expired with no limit") })()
-		defer New(1).Admit(Port(1), nil).Watch(time.Minute, used, func() { expired <- time.Since(start) })()
+		defer New(1).Admit("a", Port(1), nil).Watch(0, used, func() { t.Error("it expired with no limit") })()
+		defer New(1).Admit("a", Port(1), nil).Watch(time.Minute, used, func() { expired <- time.Since(start) })()
 		if after := <-expired - time.Hour; after < time.Minute || after > 70*time.Second {
 			t.Errorf("it expired %s after its last use", after)
 		}

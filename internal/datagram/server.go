@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/crowd"
+	"example.com/halfway/internal/names"
 	"example.com/halfway/relay"
 )
 
@@ -28,12 +29,12 @@ const (
 // Server turns the senders to a UDP socket into flows.
 type Server struct {
 	// Flows may be shared by several servers. The busiest gives up its quietest flow.
-	Flows   *crowd.Crowd
-	Backlog *Backlog
-	Idle    time.Duration
-	// Admits, unless nil, says whose datagrams are taken.
-	Admits func(source netip.Addr) bool
-	Open   func(ctx context.Context, source, destination netip.AddrPort) (*relay.Stream, error)
+	Flows *crowd.Crowd
+	Idle  time.Duration
+	// Admit, unless nil, says whose datagrams are taken, and to which namespace they are charged.
+	Admit   func(source netip.Addr) (namespace string, ok bool)
+	Backlog func(namespace string) *Backlog
+	Open    func(ctx context.Context, source, destination netip.AddrPort) (*relay.Stream, error)
 	// Failed is told why a flow could not start or was reset.
 	Failed func(error)
 }
@@ -64,16 +65,20 @@ func (s *Server) Serve(conn *net.UDPConn) {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if err != nil || s.Admits != nil && !s.Admits(source.Addr()) {
-			continue // an error is about an earlier datagram
+		namespace, admitted := names.DefaultNamespace, err == nil // an error is about an earlier datagram
+		if admitted && s.Admit != nil {
+			namespace, admitted = s.Admit(source.Addr())
+		}
+		if !admitted {
+			continue
 		}
 		table.mu.Lock()
 		f := table.flows[source]
 		if f == nil {
 			flowing, cancel := context.WithCancel(ctx)
-			f = &flow{Queue: NewQueue(s.Backlog), source: source, local: socket.lastDestination(), cancel: cancel}
+			f = &flow{Queue: NewQueue(s.Backlog(namespace)), source: source, local: socket.lastDestination(), cancel: cancel}
 			table.flows[source] = f
-			seat := s.Flows.Admit(crowd.Port(int(f.local.Port())), cancel)
+			seat := s.Flows.Admit(namespace, crowd.Port(int(f.local.Port())), cancel)
 			workers.Go(func() {
 				s.run(flowing, f, socket, seat)
 				table.mu.Lock()

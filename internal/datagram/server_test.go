@@ -43,7 +43,8 @@ func TestFlowsAreBoundedAndExpire(t *testing.T) {
 
 	const limit, senders = 20, 100
 	server := &datagram.Server{
-		Flows: crowd.New(limit), Backlog: new(datagram.Backlog), Idle: 2 * time.Second, Failed: func(err error) { t.Error(err) },
+		Flows: crowd.New(limit), Idle: 2 * time.Second, Failed: func(err error) { t.Error(err) },
+		Backlog: func(string) *datagram.Backlog { return new(datagram.Backlog) },
 		Open: func(ctx context.Context, _, _ netip.AddrPort) (*relay.Stream, error) {
 			return consumer.Open(ctx, names.MustParse("sink"), wire.StreamHeader{Purpose: wire.PurposeDatagrams})
 		},

@@ -4,24 +4,41 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"os"
+	"time"
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/sas"
 	"example.com/halfway/internal/wire"
 )
 
-// MaxJSONBody bounds a request of the native API.
-const MaxJSONBody = 1 << 20
+const (
+	// MaxJSONBody bounds a request of the native API.
+	MaxJSONBody = 1 << 20
+	// maxStrangersJSON bounds one from a caller who has shown no key. It holds a token with room to spare.
+	maxStrangersJSON = 16 << 10
+	jsonTimeout      = time.Minute
+)
 
 // ReadJSON decodes a request's body, refusing fields that T lacks.
 func ReadJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, MaxJSONBody))
+	limit := int64(MaxJSONBody)
+	if call := From(r); call != nil && call.Refusal != nil {
+		limit = maxStrangersJSON
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(jsonTimeout))
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit))
 	decoder.DisallowUnknownFields()
 	if err = decoder.Decode(&value); err == nil {
+		_ = control.SetReadDeadline(time.Time{}) // or it would cancel a request that takes long to serve
 		return value, nil
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return value, fault.New(fault.TooLarge, "the request is larger than %d KiB; send less at once", MaxJSONBody>>10)
+		return value, fault.New(fault.TooLarge, "the request is larger than %d KiB; send less at once", limit>>10)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return value, fault.New(fault.Invalid, "the request's body did not arrive within %s; send it again", jsonTimeout)
 	}
 	return value, fault.New(fault.Invalid, "the request's JSON is not usable: %w", err)
 }

@@ -11,12 +11,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"example.com/halfway/internal/crowd"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/gate"
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/wire"
 )
+
+// maxAdminCallers bounds the admin port's connections. They have seats of their own, so
+// that a full node can still be watched.
+const maxAdminCallers = 1024
 
 func (n *Node) serveAdmin(context.Context) error {
 	n.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -37,7 +42,7 @@ func (n *Node) serveAdmin(context.Context) error {
 	mux.Handle("GET /debug/pprof/", n.forOperators(pprof.Index))
 	mux.Handle("GET /debug/pprof/profile", n.forOperators(pprof.Profile))
 	mux.Handle("GET /debug/pprof/trace", n.forOperators(pprof.Trace))
-	n.serveOn(n.admin, n.audited(mux))
+	n.serveCallers(n.admin, crowd.New(maxAdminCallers), n.audited(mux))
 	return nil
 }
 

@@ -4,8 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"example.com/halfway/internal/agent"
+	"example.com/halfway/internal/datagram"
 	"example.com/halfway/relay"
 	"example.com/halfway/rendezvous"
 )
@@ -19,11 +21,13 @@ type ends struct {
 
 	mu          sync.Mutex
 	byNamespace map[string]*end
+	dropped     int64 // datagrams, in namespaces that have been deleted
 }
 
 type end struct {
 	agent.End
 	consumer *agent.Consumer
+	backlog  datagram.Backlog
 }
 
 // in returns the node's end in a namespace that has endpoints.
@@ -32,13 +36,48 @@ func (e *ends) in(namespace string) *end {
 	defer e.mu.Unlock()
 	if e.byNamespace[namespace] == nil {
 		party := agent.End{Exchange: e.service.Exchange(namespace), Identity: e.identity, Budget: new(relay.Budget), Log: e.log}
-		e.byNamespace[namespace] = &end{party, agent.NewConsumer(party, nil)}
+		e.byNamespace[namespace] = &end{End: party, consumer: agent.NewConsumer(party, nil)}
 	}
 	return e.byNamespace[namespace]
 }
 
 // consumer returns what opens streams for callers without an agent.
 func (e *ends) consumer(namespace string) *agent.Consumer { return e.in(namespace).consumer }
+
+func (e *ends) backlog(namespace string) *datagram.Backlog { return &e.in(namespace).backlog }
+
+func (e *ends) droppedDatagrams() int64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	dropped := e.dropped
+	for _, end := range e.byNamespace {
+		dropped += end.backlog.Dropped()
+	}
+	return dropped
+}
+
+// tidy closes the ends of deleted namespaces once nothing uses them, until ctx ends.
+func (e *ends) tidy(ctx context.Context) {
+	for ticker := time.Tick(time.Minute); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker:
+		}
+		var unused []*end
+		e.mu.Lock()
+		for namespace, end := range e.byNamespace {
+			if e.service.Keys.Namespace(namespace) == nil && len(end.consumer.Names()) == 0 {
+				unused, e.dropped = append(unused, end), e.dropped+end.backlog.Dropped()
+				delete(e.byNamespace, namespace)
+			}
+		}
+		e.mu.Unlock()
+		for _, end := range unused {
+			end.consumer.Close(ctx)
+		}
+	}
+}
 
 func (e *ends) close() {
 	e.mu.Lock()

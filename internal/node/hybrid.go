@@ -16,7 +16,7 @@ import (
 
 func (n *Node) wireHybrid(context.Context) error {
 	service := hybrid.New(hybrid.Config{
-		Node: n.id, Gate: n.gate, Rendezvous: n.relay.rendezvous, Consumer: n.relay.ends.consumer,
+		Node: n.id, Gate: n.gate, Rendezvous: n.relay.rendezvous, Consumer: n.relay.ends.consumer, Backlog: n.relay.ends.backlog,
 		End:         func(namespace string) agent.End { return n.relay.ends.in(namespace).End },
 		ServeTarget: func(w http.ResponseWriter, r *http.Request) { n.routes.pick(gate.From(r)).ServeHTTP(w, r) },
 		PassTo:      n.passTo, Callers: n.public.callers, Idle: n.config.Public.IdleTimeout, Log: n.log, Audit: n.audit,

@@ -65,16 +65,21 @@ type Node struct {
 	closers                  []func()
 }
 
-// Start returns a node that is ready. ctx bounds only the start: call Shutdown.
-func Start(ctx context.Context, config Config) (*Node, error) {
+func newNode(ctx context.Context, config Config) *Node {
 	n := &Node{
 		id: rand.Text()[:wire.NodeIDLength], config: config, log: config.Log, audit: config.Log,
 		metrics: prometheus.NewRegistry(), routes: newRoutes(), port: &port.Port{Log: config.Log, Other: map[string]func(*tls.Conn){}},
 	}
 	n.running, n.stopRunning = context.WithCancel(context.WithoutCancel(ctx))
 	n.serving, n.stopServing = context.WithCancel(n.running)
+	return n
+}
+
+// Start returns a node that is ready. ctx bounds only the start: call Shutdown.
+func Start(ctx context.Context, config Config) (*Node, error) {
+	n := newNode(ctx, config)
 	for _, step := range []func(context.Context) error{
-		n.bind, n.openStore, n.wireWatch, n.wireIdentity, n.wireNative, n.wireCluster,
+		n.bind, n.openStore, n.openDirectory, n.wireWatch, n.wireIdentity, n.wireNative, n.wireCluster,
 		n.wireRelay, n.wireSTUN, n.wirePublic, n.wireOneWay, n.wireHybrid, n.wireCertificates,
 		n.wireMessaging, n.wireHubs, n.wireAMQP, n.wireBackup, n.wireConsole,
 		n.servePort, n.serveAdmin,
@@ -134,6 +139,10 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 			n.log.Error("cannot close the store", "error", err)
 		}
 	})
+	return nil
+}
+
+func (n *Node) openDirectory(ctx context.Context) (err error) {
 	if n.directory, err = directory.Open(ctx, n.store, n.config.StoreURL != "", n.log); err != nil {
 		return err
 	}

@@ -53,6 +53,7 @@ func (n *Node) frontConfig() rendezvous.FrontConfig {
 	n.public.callers = crowd.New(cmp.Or(int(min(config.MaxCallers, math.MaxInt32)), min(DefaultMaxCallers, descriptorLimit()/5*3)))
 	n.public.ports = ports.New(ports.Config{
 		Host: host, Range: config.Ports, Idle: config.IdleTimeout, Callers: n.public.callers, Flows: crowd.New(datagram.MaxFlows), Log: n.log,
+		Backlog: func(namespace string) *datagram.Backlog { return n.relay.ends.backlog(namespace) },
 	})
 	return rendezvous.FrontConfig{Host: n.hosts[0].name, Port: n.hosts[0].port, Owns: n.ownsHost, Ports: config.Ports, CanBind: n.public.ports.CanBind}
 }
@@ -82,8 +83,8 @@ func (n *Node) wirePublic(context.Context) error {
 	n.watchCrowd("callers", "Connections and requests of callers without an agent", n.public.callers)
 	n.watchCrowd("flows", "UDP flows at public ports", server.Flows)
 	return n.metrics.Register(prometheus.NewCounterFunc(
-		prometheus.CounterOpts{Name: "halfway_public_datagrams_dropped_total", Help: "Datagrams at public ports that found their queue full."},
-		func() float64 { return float64(server.Backlog.Dropped()) }))
+		prometheus.CounterOpts{Name: "halfway_public_datagrams_dropped_total", Help: "Datagrams of callers without an agent that found their queue full."},
+		func() float64 { return float64(n.relay.ends.droppedDatagrams()) }))
 }
 
 func (n *Node) watchCrowd(name, help string, c *crowd.Crowd) {

@@ -33,6 +33,7 @@ func (n *Node) wireRelay(ctx context.Context) error {
 	}
 	n.relay.rendezvous = service
 	n.relay.ends = &ends{service: service, log: n.log, identity: relay.NewIdentity(), byNamespace: map[string]*end{}}
+	n.spawn(n.relay.ends.tidy)
 	n.shareRelay(service)
 	n.onDrain(service.Drain)
 	n.onClose(service.Close)

@@ -5,8 +5,11 @@ import (
 	"net/http"
 	"strings"
 
+	"example.com/halfway/internal/crowd"
 	"example.com/halfway/internal/frontend/native"
 	"example.com/halfway/internal/gate"
+	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/registry"
 )
@@ -63,7 +66,18 @@ func (n *Node) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	r = n.gate.Admit(r)
-	n.routes.pick(gate.From(r)).ServeHTTP(w, r)
+	call := gate.From(r)
+	handler, payer := n.routes.pick(call), call.Namespace
+	if call.Refusal != nil && call.Leaf == nil {
+		payer = names.DefaultNamespace // a stranger can name any namespace, even one that does not exist
+	}
+	port.Charge(r, payer)
+	// An HTTP/1 request has its connection's seat, and those that are relayed get one from their front end.
+	if r.ProtoMajor == 1 || call.Leaf != nil && (call.Leaf.Kind == wire.KindHTTP || call.Leaf.Kind == wire.KindHybrid) {
+		handler.ServeHTTP(w, r)
+	} else {
+		port.SeatRequest(n.public.callers, payer, crowd.Address(call.Caller.Addr()), handler, w, r)
+	}
 }
 
 func (t *routes) pick(call *gate.Call) http.Handler {

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"time"
 
+	"example.com/halfway/internal/crowd"
 	"example.com/halfway/internal/port"
 )
 
@@ -21,9 +22,9 @@ const (
 
 func (n *Node) servePort(context.Context) error {
 	handoff := port.NewHandoff(n.listeners[0].Addr())
-	n.port.HTTP = handoff.Give
+	n.port.HTTP, n.port.Greeting, n.port.Audit = handoff.Give, crowd.New(port.MaxGreeting), n.audit
 	n.port.Plaintext = append([]netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}, n.config.AllowPlaintext...)
-	n.runServer(handoff, port.SeatedServer(n.public.callers, n.serveCaller))
+	n.serveCallers(handoff, n.public.callers, http.HandlerFunc(n.serveHTTP))
 	for _, l := range n.listeners {
 		n.onDrain(func(context.Context) { _ = l.Close() })
 		n.spawn(func(context.Context) { n.port.Serve(n.serving, l) })
@@ -31,11 +32,14 @@ func (n *Node) servePort(context.Context) error {
 	return nil
 }
 
-// serveCaller bounds net/http's wait for the rest of a body that nobody has read.
-func (n *Node) serveCaller(w http.ResponseWriter, r *http.Request) {
-	if n.serveHTTP(w, r); r.ContentLength != 0 && r.ProtoMajor == 1 {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headerTimeout))
-	}
+// serveCallers is serveOn for a port that strangers may reach. It seats their connections,
+// and bounds net/http's wait for the rest of a body that nobody has read.
+func (n *Node) serveCallers(l net.Listener, callers *crowd.Crowd, handler http.Handler) {
+	n.runServer(l, port.SeatedServer(callers, func(w http.ResponseWriter, r *http.Request) {
+		if handler.ServeHTTP(w, r); r.ContentLength != 0 && r.ProtoMajor == 1 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headerTimeout))
+		}
+	}))
 }
 
 // serveOn serves HTTP until the node has drained.

@@ -3,10 +3,8 @@
 package port
 
 import (
-	"container/list"
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -15,6 +13,9 @@ import (
 	"sync"
 	"time"
 
+	"example.com/halfway/internal/crowd"
+	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/socket"
 	"example.com/halfway/internal/wire"
 )
@@ -22,8 +23,8 @@ import (
 const (
 	// GreetingTimeout is how long a caller has to finish TLS and name its protocol.
 	GreetingTimeout = 10 * time.Second
-	// MaxGreeting bounds the callers that have yet to. The oldest makes way, so
-	// that slow callers cannot keep a quick one out.
+	// MaxGreeting is how many callers may have yet to. The address with the most loses
+	// its oldest, so that slow callers cannot keep a quick one out.
 	MaxGreeting = 4096
 
 	sniffLength = 4
@@ -38,7 +39,9 @@ type Port struct {
 	TLS *tls.Config
 	// Plaintext is who may skip TLS.
 	Plaintext []netip.Prefix
-	Log       *slog.Logger
+	// Greeting seats the callers that have yet to name their protocol.
+	Greeting   *crowd.Crowd
+	Log, Audit *slog.Logger
 
 	HTTP func(net.Conn)
 	// AMQP gets the protocol header still unread, and the TLS server name, if any.
@@ -46,9 +49,6 @@ type Port struct {
 	Ticket func(net.Conn, wire.Ticket)
 	// Other gets the TLS connections that chose one of these ALPN names.
 	Other map[string]func(*tls.Conn)
-
-	mu       sync.Mutex
-	greeting list.List // of net.Conn, oldest first
 }
 
 // Serve accepts until l is closed, then waits for its handlers to return.
@@ -73,20 +73,11 @@ func (p *Port) Serve(ctx context.Context, l net.Listener) {
 func (p *Port) admit(ctx context.Context, conn net.Conn) (greeted func()) {
 	_ = conn.SetDeadline(time.Now().Add(GreetingTimeout))
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.greeting.Len() >= MaxGreeting {
-		if oldest, ok := p.greeting.Remove(p.greeting.Front()).(net.Conn); ok {
-			_ = oldest.Close()
-		}
-	}
-	place := p.greeting.PushBack(conn)
+	seat := p.Greeting.Admit(names.DefaultNamespace, partyOf(conn), func() { _ = conn.Close() })
 	return func() {
 		stop()
 		_ = conn.SetDeadline(time.Time{})
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.greeting.Remove(place)
+		seat.Leave()
 	}
 }
 
@@ -106,7 +97,7 @@ func (p *Port) greet(ctx context.Context, conn net.Conn) (serve func(), err erro
 	case first[0] == handshakeRecord:
 		return p.greetSecure(ctx, tls.Server(&socket.Gatherer{Conn: replayed}, p.TLS))
 	case !p.allowsPlaintext(conn.RemoteAddr()):
-		return nil, refusePlaintext(conn, isAMQP)
+		return nil, p.refusePlaintext(conn, isAMQP)
 	case isAMQP:
 		return func() { p.AMQP(replayed, "") }, nil
 	default:
@@ -143,7 +134,9 @@ func (p *Port) allowsPlaintext(from net.Addr) bool {
 	return slices.ContainsFunc(p.Plaintext, func(allowed netip.Prefix) bool { return allowed.Contains(AddressOf(from).Addr()) })
 }
 
-func refusePlaintext(conn net.Conn, isAMQP bool) error {
+func (p *Port) refusePlaintext(conn net.Conn, isAMQP bool) error {
+	err := fault.New(fault.Forbidden, "TLS is required from there; see --allow-plaintext")
+	p.Audit.Info("plaintext refused", "from", AddressOf(conn.RemoteAddr()).Addr(), "error", err)
 	refusal := plainHTTPRefusal
 	if isAMQP {
 		refusal = plainAMQPRefusal
@@ -153,7 +146,7 @@ func refusePlaintext(conn net.Conn, isAMQP bool) error {
 	const enough = 64 << 10
 	_ = socket.CloseWrite(conn)
 	_, _ = io.CopyN(io.Discard, conn, enough)
-	return errors.New("plaintext is not allowed from there")
+	return err
 }
 
 // secureConn lets net/http see that a sniffed connection has TLS.

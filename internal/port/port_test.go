@@ -37,7 +37,7 @@ func greeted(t *testing.T, first []byte, from string) (handler string, got []byt
 		handler, got = name, append(got, rest...)
 	}
 	p := &Port{
-		TLS: &tls.Config{}, Plaintext: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}, Log: slog.New(slog.DiscardHandler),
+		TLS: &tls.Config{}, Plaintext: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}, Audit: slog.New(slog.DiscardHandler),
 		HTTP: func(conn net.Conn) { take("HTTP", conn) },
 		AMQP: func(conn net.Conn, _ string) { take("AMQP", conn) },
 		Ticket: func(conn net.Conn, ticket wire.Ticket) {

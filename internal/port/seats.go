@@ -6,12 +6,15 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"example.com/halfway/internal/crowd"
+	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/socket"
 )
 
-// seating keeps a server's connections in a crowd. One that is hijacked leaves it.
+// seating keeps a server's connections in a crowd. One that is hijacked leaves it. Until
+// Charge says otherwise, a connection counts as the default namespace's.
 type seating struct {
 	callers *crowd.Crowd
 	conns   sync.Map // net.Conn -> *seatedConn
@@ -51,8 +54,40 @@ func SeatedServer(callers *crowd.Crowd, handler http.HandlerFunc) *http.Server {
 	}
 }
 
+// Charge counts a request's connection as the namespace's, if it has a seat.
+func Charge(r *http.Request, namespace string) {
+	if seated, found := r.Context().Value(seatKey{}).(*seatedConn); found {
+		seated.seat.Charge(namespace)
+	}
+}
+
+// SeatRequest gives an HTTP/2 request a seat of its own while handler serves it.
+func SeatRequest(callers *crowd.Crowd, namespace string, party crowd.Party, handler http.Handler, w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithCancel(r.Context())
+	var mu sync.Mutex // w may not be touched once this has returned
+	defer func() {
+		mu.Lock()
+		defer mu.Unlock()
+		cancel()
+	}()
+	defer callers.Admit(namespace, party, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if ctx.Err() == nil {
+			// The stream is reset first, so that no answer is made of the cancellation.
+			control, longAgo := http.NewResponseController(w), time.Unix(1, 0)
+			_ = control.SetWriteDeadline(longAgo)
+			_ = control.SetReadDeadline(longAgo)
+			cancel()
+		}
+	}).Leave()
+	handler.ServeHTTP(w, r.WithContext(ctx))
+}
+
+func partyOf(conn net.Conn) crowd.Party { return crowd.Address(AddressOf(conn.RemoteAddr()).Addr()) }
+
 func (s *seating) admit(conn net.Conn, cancel context.CancelFunc) *seatedConn {
-	seated := &seatedConn{cancel: cancel, seat: s.callers.Admit(crowd.Address(AddressOf(conn.RemoteAddr()).Addr()), func() {
+	seated := &seatedConn{cancel: cancel, seat: s.callers.Admit(names.DefaultNamespace, partyOf(conn), func() {
 		socket.Reset(conn, nil)
 		cancel()
 	})}

@@ -118,7 +118,7 @@ func errNoListener(path names.Path) error {
 // the node's other such callers, and cut if another needs its place.
 func (s *Service) admit(call *gate.Call, anonymous bool, cut context.CancelCauseFunc) (leave func(), err error) {
 	if anonymous {
-		return s.Callers.Admit(crowd.Address(call.Caller.Addr()), func() {
+		return s.Callers.Admit(call.Namespace, crowd.Address(call.Caller.Addr()), func() {
 			cut(fault.New(fault.Busy, "too many callers without a key are connected; try again later"))
 		}).Leave, nil
 	}

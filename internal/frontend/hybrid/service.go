@@ -49,6 +49,8 @@ type Config struct {
 	// End and Consumer give the node's ends of links in a namespace.
 	End      func(namespace string) agent.End
 	Consumer func(namespace string) *agent.Consumer
+	// Backlog gives the room for a namespace's datagrams.
+	Backlog func(namespace string) *datagram.Backlog
 	// PassTo has another node answer a request.
 	PassTo func(node string, w http.ResponseWriter, r *http.Request)
 	// ServeTarget answers a request for an exposed HTTP target.
@@ -62,11 +64,10 @@ type Config struct {
 // Service is safe for concurrent use.
 type Service struct {
 	Config
-	secret    []byte // signs rendezvous addresses
-	pool      socket.Pool
-	datagrams datagram.Backlog
-	linked    *http.Server // serves what comes over links
-	inbox     *port.Handoff
+	secret []byte // signs rendezvous addresses
+	pool   socket.Pool
+	linked *http.Server // serves what comes over links
+	inbox  *port.Handoff
 
 	// serving ends at Drain, and running at Close.
 	serving, running         context.Context

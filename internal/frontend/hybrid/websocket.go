@@ -101,7 +101,7 @@ func (s *Service) sendToPort(v *visit, call *gate.Call) error {
 		return nil
 	}
 	if call.Leaf.Kind == wire.KindDatagram {
-		joinFlow(v.ctx, datagram.NewConn(stream, &s.datagrams), sender)
+		joinFlow(v.ctx, datagram.NewConn(stream, s.Backlog(call.Namespace)), sender)
 	} else {
 		join(v.ctx, stream, sender.Stream())
 	}

@@ -33,13 +33,13 @@ type Config struct {
 	// Idle is how long a TCP connection may carry nothing, or 0 for ever.
 	Idle           time.Duration
 	Callers, Flows *crowd.Crowd
+	Backlog        func(namespace string) *datagram.Backlog
 	Log            *slog.Logger
 }
 
 // Server follows the claims, and binds and frees the ports.
 type Server struct {
 	Config
-	Backlog datagram.Backlog
 
 	service  *rendezvous.Service
 	consumer func(namespace string) *agent.Consumer

@@ -24,8 +24,14 @@ func (s *Server) serve(at rendezvous.Port, bound io.Closer) {
 		}
 	case *net.UDPConn:
 		(&datagram.Server{
-			Flows: s.Flows, Backlog: &s.Backlog, Idle: datagram.FlowIdle,
-			Admits: func(source netip.Addr) bool { return s.admitting(at, source) != nil },
+			Flows: s.Flows, Idle: datagram.FlowIdle,
+			Admit: func(source netip.Addr) (string, bool) {
+				if endpoint := s.admitting(at, source); endpoint != nil {
+					return endpoint.Namespace, true
+				}
+				return "", false
+			},
+			Backlog: s.Backlog,
 			Open: func(ctx context.Context, source, destination netip.AddrPort) (*relay.Stream, error) {
 				return s.open(ctx, at, wire.StreamHeader{Purpose: wire.PurposeDatagrams, Source: source, Destination: destination})
 			},
@@ -37,13 +43,14 @@ func (s *Server) serve(at rendezvous.Port, bound io.Closer) {
 // take seats a connection before the next is accepted, so that the limit is exact.
 func (s *Server) take(at rendezvous.Port, conn net.Conn) {
 	header := wire.StreamHeader{Source: port.AddressOf(conn.RemoteAddr()), Destination: port.AddressOf(conn.LocalAddr())}
-	if s.admitting(at, header.Source.Addr()) == nil {
+	endpoint := s.admitting(at, header.Source.Addr())
+	if endpoint == nil {
 		socket.Reset(conn, nil)
 		return
 	}
 	socket.Arm(conn) // opening may wait
 	ctx, cancel := context.WithCancel(s.ctx)
-	seat := s.Callers.Admit(crowd.Address(header.Source.Addr()), cancel)
+	seat := s.Callers.Admit(endpoint.Namespace, crowd.Address(header.Source.Addr()), cancel)
 	s.workers.Go(func() {
 		defer cancel()
 		defer seat.Leave()

@@ -162,7 +162,7 @@ func (o *Office) sender(ctx context.Context, call *gate.Call) (*oneway.Sender, e
 	return sender, nil
 }
 
-// Tidy forgets the endpoints that have lost their listeners, until ctx ends.
+// Tidy forgets the endpoints that have lost their listeners, and deleted namespaces, until ctx ends.
 func (o *Office) Tidy(ctx context.Context) {
 	ticker := time.NewTicker(tidyInterval)
 	defer ticker.Stop()
@@ -181,6 +181,7 @@ func (o *Office) Tidy(ctx context.Context) {
 			idle = append(idle, sender)
 			return true
 		})
+		maps.DeleteFunc(o.accounts, func(namespace string, _ *account) bool { return o.rendezvous.Keys.Namespace(namespace) == nil })
 		o.mu.Unlock()
 		closeAll(ctx, idle)
 	}

@@ -14,6 +14,7 @@ import (
 	"example.com/halfway/internal/gate"
 	"example.com/halfway/internal/httplink"
 	"example.com/halfway/internal/keys"
+	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/socket"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/relay"
@@ -53,6 +54,7 @@ func (h *Handler) AtDomain(w http.ResponseWriter, r *http.Request) (taken bool) 
 	endpoint, known := h.Service.AtDomain(host)
 	switch {
 	case endpoint != nil:
+		port.Charge(r, endpoint.Namespace)
 		r = h.Gate.AdmitAt(r, endpoint.Namespace, endpoint.Path)
 		h.serve(w, r, gate.From(r), "")
 	case known:
@@ -112,7 +114,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, call *gate.Call,
 	exchange := httplink.Accept(w, r, targetURI(r, call, prefix), origin, h.Stall)
 	// An HTTP/1 request has its connection's seat, unless it takes the connection over.
 	if r.ProtoMajor > 1 || r.Header["Upgrade"] != nil {
-		defer h.Callers.Admit(crowd.Address(call.Caller.Addr()), func() { exchange.Cut(fault.Busy) }).Leave()
+		defer h.Callers.Admit(call.Namespace, crowd.Address(call.Caller.Addr()), func() { exchange.Cut(fault.Busy) }).Leave()
 	}
 	if !endpoint.Front.Public {
 		defer h.Gate.Keys.Watch(call.Grant, exchange.Cut)()
