@@ -26,6 +26,8 @@ func TestClassify(t *testing.T) {
 		"cone":             {[4]int{6000, 6000, 9000, 9000}, Mapping{Kind: Cone, Public: public(6000)}},
 		"by one":           {[4]int{6000, 6001, 6002, 6003}, Mapping{Counting, public(6000), 6003, 1}},
 		"by two, strays":   {[4]int{6000, 6004, 6006, 6012}, Mapping{Counting, public(6000), 6012, 2}},
+		"by the most":      {[4]int{6000, 6064, 6128, 6192}, Mapping{Counting, public(6000), 6192, 64}},
+		"by more":          {[4]int{6000, 6065, 6130, 6195}, Mapping{Kind: Random, Public: public(6000)}},
 		"downward":         {[4]int{6009, 6006, 6003, 6000}, Mapping{Counting, public(6009), 6000, -3}},
 		"spare unanswered": {[4]int{6000, 6001}, Mapping{Counting, public(6000), 6001, 1}},
 		"random":           {[4]int{51979, 30012, 43798, 2001}, Mapping{Kind: Random, Public: public(51979)}},

@@ -1,0 +1,36 @@
+package inspect
+
+import (
+	"context"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"example.com/halfway/internal/httplink"
+	"example.com/halfway/internal/testbed/assert"
+)
+
+// mute is a target that never answers.
+type mute struct{}
+
+func (mute) RoundTrip(ctx context.Context, _ *httplink.Request) (*httplink.Response, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestExchangesAndReplaysAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := NewRecorder(DefaultMemory)
+		r.Wrap(mute{})
+		for range 1000 {
+			r.begin(&httplink.Request{Method: http.MethodGet, URI: "/", Header: http.Header{}}, 0)
+		}
+		began := time.Now()
+		replay := assert.Must(r.Replay(t.Context(), 1))(t)
+		assert.Equal(t, "the wait", time.Since(began), time.Minute)
+		assert.Equal(t, "the replay failed", replay.Error != "", true)
+		kept := r.List().Exchanges
+		assert.Equal(t, "the oldest that is kept", [2]int64{int64(len(kept)), kept[len(kept)-1].ID}, [2]int64{1000, 2})
+	})
+}
