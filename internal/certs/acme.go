@@ -4,10 +4,9 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"log/slog"
 	"net"
-	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,14 +15,11 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"example.com/halfway/internal/directory"
-	"example.com/halfway/internal/wire"
 )
 
 const (
 	// DefaultDirectory is Let's Encrypt's.
 	DefaultDirectory = certmagic.LetsEncryptProductionCA
-	// ChallengeProtocol is the ALPN name with which an authority checks a host name.
-	ChallengeProtocol = "acme-tls/1"
 
 	// firstWait is how long handshakes wait for a name's first certificate.
 	firstWait    = 8 * time.Second
@@ -55,7 +51,7 @@ type ACME struct {
 	storage *storage
 	cache   *certmagic.Cache
 	magic   *certmagic.Config
-	issuers []*certmagic.ACMEIssuer
+	answers *answers
 	ctx     context.Context
 	cancel  context.CancelFunc
 
@@ -74,8 +70,7 @@ type managedName struct {
 func NewACME(config ACMEConfig) *ACME {
 	a := &ACME{config: config, storage: newStorage(config.Store), managed: map[string]*managedName{}}
 	a.ctx, a.cancel = context.WithCancel(context.Background())
-	warnings := zapcore.AddSync(slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn).Writer())
-	log := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "}), warnings, zap.WarnLevel))
+	log := libraryLogger(config.Log)
 	a.cache = certmagic.NewCache(certmagic.CacheOptions{
 		Logger: log, GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) { return a.magic, nil },
 	})
@@ -83,27 +78,36 @@ func NewACME(config ACMEConfig) *ACME {
 
 	// One issuer for each challenge, tried in turn, since they listen at different
 	// addresses. certmagic finds each address taken, and leaves the answering to the node.
-	add := func(at *net.TCPAddr, overHTTP bool) {
-		issuer := certmagic.NewACMEIssuer(a.magic, certmagic.ACMEIssuer{
+	issuerAt := func(at *net.TCPAddr, overHTTP bool) *certmagic.ACMEIssuer {
+		return certmagic.NewACMEIssuer(a.magic, certmagic.ACMEIssuer{
 			CA: config.Directory, Email: config.Email, Agreed: true, TrustedRoots: config.Roots, Logger: log,
 			ListenHost: at.IP.String(), AltHTTPPort: at.Port, AltTLSALPNPort: at.Port, DisableHTTPChallenge: !overHTTP, DisableTLSALPNChallenge: overHTTP,
 		})
-		a.issuers = append(a.issuers, issuer)
 	}
-	if config.HTTP != nil {
-		add(config.HTTP, true)
+	overTLS := issuerAt(config.TLS, false)
+	if a.magic.Issuers = []certmagic.Issuer{overTLS}; config.HTTP != nil {
+		a.magic.Issuers = []certmagic.Issuer{issuerAt(config.HTTP, true), overTLS}
 	}
-	add(config.TLS, false)
-	a.magic.Issuers = nil
-	for _, issuer := range a.issuers {
-		a.magic.Issuers = append(a.magic.Issuers, issuer)
-	}
+	a.answers = newAnswers(a.cache, a.storage, log, overTLS.CA, overTLS.TestCA)
 	return a
 }
 
-// Qualifies reports whether a host name is one that public authorities certify.
-func Qualifies(name string) bool {
-	return certmagic.SubjectQualifiesForPublicCert(name) && !certmagic.SubjectIsIP(name)
+// libraryLogger passes certmagic's warnings on, a few of each kind a minute: it logs
+// every handshake that asks for a challenge, and anyone can make one.
+func libraryLogger(log *slog.Logger) *zap.Logger {
+	const perMinute = 10
+	warnings := zapcore.AddSync(slog.NewLogLogger(log.Handler(), slog.LevelWarn).Writer())
+	core := zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "}), warnings, zap.WarnLevel)
+	return zap.New(zapcore.NewSamplerWithOptions(core, time.Minute, perMinute, 0))
+}
+
+// Qualifies reports whether the authority at a directory may certify a host name. A
+// private one is there for names such as relay.internal, which Let's Encrypt refuses.
+func Qualifies(directory, name string) bool {
+	if directory == DefaultDirectory && (!certmagic.SubjectQualifiesForPublicCert(name) || !strings.Contains(name, ".")) {
+		return false
+	}
+	return certmagic.SubjectQualifiesForCert(name) && !certmagic.SubjectIsIP(name) && !strings.HasSuffix("."+name, ".localhost")
 }
 
 func (a *ACME) noted(_ context.Context, event string, data map[string]any) error {
@@ -128,7 +132,7 @@ func (a *ACME) noted(_ context.Context, event string, data map[string]any) error
 // Want starts to keep a certificate for a name, if it is in use. The channel closes
 // when it is no longer worth waiting for; it is nil for a name that gets none.
 func (a *ACME) Want(name string) <-chan struct{} {
-	if !Qualifies(name) || !a.config.InUse(name) {
+	if !Qualifies(a.config.Directory, name) || !a.config.InUse(name) {
 		return nil
 	}
 	a.mu.Lock()
@@ -177,26 +181,6 @@ func (a *ACME) Certificate(ctx context.Context, name string) *tls.Certificate {
 	return nil
 }
 
-// Challenge answers a handshake that offers only ChallengeProtocol, for any node of the cluster.
-func (a *ACME) Challenge(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	if !a.config.InUse(hello.ServerName) {
-		return nil, errors.New("an ACME challenge for a name that is not in use")
-	}
-	return a.magic.GetCertificate(hello)
-}
-
-// ChallengeHandler answers the authority's HTTP requests likewise, and leaves the rest to other.
-func (a *ACME) ChallengeHandler(other http.Handler) http.Handler {
-	challenges := a.issuers[0].HTTPChallengeHandler(other)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if a.config.InUse(wire.HostOnly(r.Host)) {
-			challenges.ServeHTTP(w, r)
-		} else {
-			other.ServeHTTP(w, r)
-		}
-	})
-}
-
 // Run stops the renewals for names that are no longer in use, and all once ctx ends.
 func (a *ACME) Run(ctx context.Context) {
 	defer a.storage.unlockAll(ctx)
@@ -212,8 +196,10 @@ func (a *ACME) Run(ctx context.Context) {
 		case <-tidy.C:
 			a.forgetUnused()
 		case <-clean.C:
-			// It logs its failures.
-			_ = certmagic.CleanStorage(ctx, a.storage, certmagic.CleanStorageOptions{Logger: a.magic.Logger, ExpiredCerts: true, ExpiredCertGracePeriod: expiredGrace})
+			options := certmagic.CleanStorageOptions{Logger: a.magic.Logger, ExpiredCerts: true, ExpiredCertGracePeriod: expiredGrace}
+			if err := certmagic.CleanStorage(ctx, a.storage, options); err != nil && ctx.Err() == nil {
+				a.config.Log.Warn("cannot remove expired certificates; trying again tomorrow", "error", err)
+			}
 		}
 	}
 }

@@ -119,7 +119,7 @@ func (s *storage) List(ctx context.Context, folder string, recursive bool) ([]st
 func (s *storage) Lock(ctx context.Context, name string) error {
 	holder := rand.Text()
 	var seen lease
-	for since := time.Now(); ; {
+	for since, pause := time.Now(), lockPoll; ; pause = min(2*pause, beat) {
 		var found lease
 		err := s.directory.Update(ctx, func(tx *directory.Tx) error {
 			if other := lockTable.Get(&tx.State, name); other != nil && other.Holder != holder && (*other != seen || time.Since(since) < staleBeats*beat) {
@@ -137,7 +137,12 @@ func (s *storage) Lock(ctx context.Context, name string) error {
 		if found != seen {
 			seen, since = found, time.Now()
 		}
-		time.Sleep(lockPoll) // Update notices when ctx ends
+		// certmagic holds a name's lock through all its retries, for up to 30 days.
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.mu.Lock()

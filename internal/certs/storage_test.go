@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,5 +70,30 @@ func TestALockLastsAsLongAsItsNode(t *testing.T) {
 			t.Error("the former holder freed the new one's lock")
 		}
 		assert.OK(t, b.Unlock(t.Context(), "name"))
+	})
+}
+
+// watchedContext counts its uses, of which each try at a lock makes a few.
+type watchedContext struct {
+	context.Context
+	uses *atomic.Int64
+}
+
+func (c watchedContext) Done() <-chan struct{} {
+	c.uses.Add(1)
+	return c.Context.Done()
+}
+
+func TestWaitingLongForALockSparesTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := twoNodes(t)
+		assert.OK(t, a.Lock(t.Context(), "name"))
+		defer a.unlockAll(t.Context())
+		ctx, cancel := context.WithTimeout(t.Context(), 100*beat)
+		defer cancel()
+		var uses atomic.Int64
+		if err := b.Lock(watchedContext{ctx, &uses}, "name"); err == nil || uses.Load() > 500 {
+			t.Errorf("after %d steps: %v", uses.Load(), err)
+		}
 	})
 }

@@ -68,7 +68,7 @@ func (c *certificates) startACME(ctx context.Context, flags TLSConfig) error {
 	if at, err := url.Parse(flags.ACMEDirectory); err != nil || at.Scheme != "https" || at.Host == "" {
 		return fault.New(fault.Invalid, "--acme-directory %q is not an https:// URL", flags.ACMEDirectory)
 	}
-	if !slices.ContainsFunc(n.gate.Hosts, certs.Qualifies) {
+	if !slices.ContainsFunc(n.gate.Hosts, func(name string) bool { return certs.Qualifies(flags.ACMEDirectory, name) }) {
 		return fault.New(fault.Invalid, "--acme needs a public host name; pass one such as --host relay.example.com")
 	}
 	config := certs.ACMEConfig{Email: flags.ACMEEmail, Directory: flags.ACMEDirectory, Store: n.directory, TLS: addressOf(n.listeners[0]), InUse: c.needsACME, Log: n.log}
