@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"sync"
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	// maxChecks is how many times ICE tries each pair.
+	// maxChecks is how many times ICE tries an address that stays silent.
 	maxChecks = 48
 	// eagerChecks go to a silent address; then only one in that many.
 	eagerChecks = 6
@@ -49,8 +50,10 @@ func (a *attempt) newChecker(ctx context.Context, socket *net.UDPConn, candidate
 		MulticastDNSMode: ice.MulticastDNSModeDisabled,
 		LoggerFactory:    &logging.DefaultLoggerFactory{Writer: io.Discard},
 
-		CheckInterval:      new(max(25*time.Millisecond, a.rtt/4)),
-		MaxBindingRequests: new(uint16(maxChecks)),
+		CheckInterval: new(max(25*time.Millisecond, a.rtt/4)),
+		// pion never again checks a pair that has used these up, even when a late peer
+		// is heard on it. So checkConn does the counting.
+		MaxBindingRequests: new(uint16(math.MaxUint16)),
 		// The trial judges the path, so there is no better pair to wait for.
 		PrflxAcceptanceMinWait: new(time.Duration(0)),
 	})
@@ -186,7 +189,7 @@ func (c *checkConn) WriteTo(packet []byte, to net.Addr) (int, error) {
 	c.unanswered[addrPortOf(to)]++
 	n := c.unanswered[addrPortOf(to)]
 	c.mu.Unlock()
-	if n > eagerChecks && n%eagerChecks != 0 {
+	if n > maxChecks || n > eagerChecks && n%eagerChecks != 0 {
 		return len(packet), nil
 	}
 	return c.PacketConn.WriteTo(packet, to)
