@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 // machine has its own loopback, so that default ports are free, and its own view
@@ -117,7 +118,17 @@ func TestTheDebRunsTheFirstTunnel(t *testing.T) {
 	m.tunnel()
 
 	m.run("echo '# mine' >>/etc/halfway/halfway.env; " + install + "; grep -q '# mine' /etc/halfway/halfway.env")
-	m.run("dpkg --no-triggers --purge halfway; test ! -e /usr/bin/halfway; test -s /var/lib/halfway/ca.pem")
+
+	// systemctl only writes down what it is asked. The last service runs a copy that is not the package's.
+	m.run(`mkdir -p /run/systemd/system; echo '# no entries' >agent.toml; cp /usr/bin/halfway copy; rm -f /usr/bin/systemctl
+		printf '#!/bin/sh\necho "$*" >>/run/asked; [ "$1" != is-active ]\n' >/usr/bin/systemctl; chmod +x /usr/bin/systemctl
+		halfway service install --config agent.toml
+		halfway service install --config agent.toml --name lab
+		./copy service install --config agent.toml --name copy`)
+	m.run(install + "; test -e /etc/systemd/system/halfway-agent.service; rm /run/asked")
+	m.run("dpkg --no-triggers --purge halfway; test ! -e /usr/bin/halfway; test -s /var/lib/halfway/ca.pem; test -s agent.toml")
+	assert.Equal(t, "the units left", m.run("cd /etc/systemd/system; ls halfway*"), "halfway-agent-copy.service")
+	assert.Contains(t, m.run("cat /run/asked"), "disable --now halfway-agent.service", "disable --now halfway-agent-lab.service")
 }
 
 func TestACloneInstallsAndRunsTheFirstTunnel(t *testing.T) {
