@@ -26,9 +26,10 @@ func (Suites) AMQPSizes(b *Bench) {
 
 // The settings in which each kind of entity is measured.
 const (
-	kindsPlain    = "Embedded store"
-	kindsTLS      = "Embedded store, TLS"
-	kindsPostgres = "PostgreSQL"
+	kindsPlain       = "Embedded store"
+	kindsTLS         = "Embedded store, TLS"
+	kindsPostgres    = "PostgreSQL"
+	kindsPostgresTLS = "PostgreSQL, TLS"
 )
 
 // kindsCases are loads of one sender. Each interface runs them in its own way.
@@ -47,19 +48,28 @@ func kindsCases() []amqpCase {
 	return cases
 }
 
-func measureKinds(b *Bench, title, method string, contender func(name string, node *testbed.Node, secure bool) Contender) {
-	embedded, postgres := testbed.StartNode(b), testbed.StartNode(b, "--store", startDatabase(b))
-	results := b.Measure(contender(kindsPlain, embedded, false), contender(kindsTLS, embedded, true), contender(kindsPostgres, postgres, false))
+// kindsMethod ends the method of a table of kindsCases.
+const kindsMethod = " Bodies have 1 kB unless stated, and a topic's figure counts messages sent."
+
+func kindsFigures() []Figure {
 	rates, _ := amqpFigures(kindsCases())
+	return rates
+}
+
+// measureSettings reports figures on both engines, with and without TLS towards the node.
+func measureSettings(b *Bench, title, method string, figures []Figure, contender func(name string, node *testbed.Node, secure bool) Contender) {
+	embedded, postgres := testbed.StartNode(b), testbed.StartNode(b, "--store", startDatabase(b))
+	results := b.Measure(contender(kindsPlain, embedded, false), contender(kindsTLS, embedded, true),
+		contender(kindsPostgres, postgres, false), contender(kindsPostgresTLS, postgres, true))
 	b.Report(Table{
-		Title: title, Subject: kindsPlain, Peers: []string{kindsTLS, kindsPostgres}, Figures: rates, NoRatios: true,
-		Method: method + " Bodies have 1 kB unless stated, and a topic's figure counts messages sent. The clients and PostgreSQL share the node's cores.",
+		Title: title, Subject: kindsPlain, Peers: []string{kindsTLS, kindsPostgres, kindsPostgresTLS}, Figures: figures, NoRatios: true,
+		Method: method + " The clients and PostgreSQL share the node's cores.",
 	}, results)
 }
 
 // AMQPKinds measures each kind of entity, with and without TLS and on both engines.
 func (Suites) AMQPKinds(b *Bench) {
-	measureKinds(b, "Kinds of entity over AMQP", "One pipelined sender; each message is received under a lock and completed.",
+	measureSettings(b, "Kinds of entity over AMQP", "One pipelined sender; each message is received under a lock and completed."+kindsMethod, kindsFigures(),
 		func(name string, node *testbed.Node, secure bool) Contender {
 			halfway := amqpVia(b, node)
 			if secure {

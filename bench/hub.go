@@ -34,7 +34,7 @@ type hubServer interface {
 func (Suites) Hub(b *Bench) {
 	const halfway, nats = "Halfway", "NATS"
 	contender := func(name string, server hubServer) Contender {
-		return Contender{name, func() (Sample, error) { return measureHub(b, server) }}
+		return Contender{name, func() (Sample, error) { return measureHub(b, server, 3*time.Second) }}
 	}
 	results := b.Measure(contender(halfway, startHubHalfway(b)), contender(nats, hubJetStream{startJetStream(b).(*jetStream)}))
 	b.Report(Table{
@@ -52,7 +52,7 @@ func (Suites) Hub(b *Bench) {
 	}, results)
 }
 
-func measureHub(b *Bench, server hubServer) (sample Sample, err error) {
+func measureHub(b *Bench, server hubServer, intake time.Duration) (sample Sample, err error) {
 	name := "h" + rand.Text()[:8]
 	if err := server.createLogs(b.Context(), name); err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func measureHub(b *Bench, server hubServer) (sample Sample, err error) {
 	body := make([]byte, amqpBodySize)
 	_, _ = rand.Read(body)
 	if err := timed("intake", hubSenders, func(ctx context.Context, partition int) error {
-		end := time.Now().Add(b.Duration(3 * time.Second))
+		end := time.Now().Add(b.Duration(intake))
 		sendBatch, err := server.appender(ctx, name, partition)
 		for err == nil && time.Now().Before(end) {
 			err = sendBatch(body)
@@ -100,9 +100,9 @@ func measureHub(b *Bench, server hubServer) (sample Sample, err error) {
 	return sample, err
 }
 
-func checkReplayed(want, sequence int64, body []byte) error {
-	if sequence != want || len(body) != amqpBodySize {
-		return fmt.Errorf("got event %d with %d bytes in place of event %d", sequence, len(body), want)
+func checkReplayed(want, sequence int64, size int) error {
+	if sequence != want || size != amqpBodySize {
+		return fmt.Errorf("got event %d with %d bytes in place of event %d", sequence, size, want)
 	}
 	return nil
 }

@@ -11,14 +11,20 @@ import (
 	"example.com/halfway/internal/testbed"
 )
 
-type hubHalfway struct{ node *testbed.Node }
+type hubHalfway struct {
+	node   *testbed.Node
+	secure bool
+}
 
-func startHubHalfway(b *Bench) hubHalfway { return hubHalfway{testbed.StartNode(b)} }
+func startHubHalfway(b *Bench) hubHalfway { return hubHalfway{node: testbed.StartNode(b)} }
 
 func (h hubHalfway) pids() []int { return []int{h.node.PID()} }
 
-func (h hubHalfway) withoutTLS() string {
-	return h.node.Operator.ConnectionString() + ";UseDevelopmentEmulator=true"
+func connectionString(node *testbed.Node, secure bool) string {
+	if secure {
+		return node.Operator.ConnectionString()
+	}
+	return node.Operator.ConnectionString() + ";UseDevelopmentEmulator=true"
 }
 
 func (h hubHalfway) createLogs(_ context.Context, name string) error {
@@ -32,7 +38,8 @@ func (h hubHalfway) removeLogs(_ context.Context, name string) error {
 }
 
 func (h hubHalfway) appender(ctx context.Context, name string, partition int) (func([]byte) error, error) {
-	client, err := azeventhubs.NewProducerClientFromConnectionString(h.withoutTLS(), name, nil)
+	client, err := azeventhubs.NewProducerClientFromConnectionString(connectionString(h.node, h.secure), name,
+		&azeventhubs.ProducerClientOptions{TLSConfig: h.node.TLS()})
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +58,8 @@ func (h hubHalfway) appender(ctx context.Context, name string, partition int) (f
 }
 
 func (h hubHalfway) replay(ctx context.Context, name string, partition int, count int64) error {
-	client, err := azeventhubs.NewConsumerClientFromConnectionString(h.withoutTLS(), name, azeventhubs.DefaultConsumerGroup, nil)
+	client, err := azeventhubs.NewConsumerClientFromConnectionString(connectionString(h.node, h.secure), name, azeventhubs.DefaultConsumerGroup,
+		&azeventhubs.ConsumerClientOptions{TLSConfig: h.node.TLS()})
 	if err != nil {
 		return err
 	}
@@ -63,7 +71,7 @@ func (h hubHalfway) replay(ctx context.Context, name string, partition int, coun
 		var events []*azeventhubs.ReceivedEventData
 		events, err = reader.ReceiveEvents(ctx, amqpBatchSize, nil)
 		for _, event := range events {
-			err, next = errors.Join(err, checkReplayed(next, event.SequenceNumber, event.Body)), next+1
+			err, next = errors.Join(err, checkReplayed(next, event.SequenceNumber, len(event.Body))), next+1
 		}
 	}
 	return err
@@ -112,7 +120,7 @@ func (j hubJetStream) replay(ctx context.Context, name string, partition int, co
 		}
 		place, err := m.Metadata()
 		if err == nil {
-			err = checkReplayed(next, int64(place.Sequence.Stream)-1, m.Data())
+			err = checkReplayed(next, int64(place.Sequence.Stream)-1, len(m.Data()))
 		}
 		if err != nil {
 			return err

@@ -24,6 +24,7 @@ const (
 	restBatch     = 100
 	restBulkLines = 50_000
 	restCommands  = 20
+	restBatchType = "application/vnd.microsoft.servicebus.json"
 )
 
 // Rest times a queue over HTTPS and from the command line. It has no peer.
@@ -144,7 +145,7 @@ func (q *restQueue) measureHTTP() (Sample, error) {
 		step          func(context.Context) error
 	}{
 		{"cycle", restClients, 0, cycle}, {"lone", 1, 1, send}, {"send", restClients, 1, send},
-		{"batch", 4, restBatch, just(http.StatusCreated, http.MethodPost, q.url, "application/vnd.microsoft.servicebus.json", batch)},
+		{"batch", 4, restBatch, just(http.StatusCreated, http.MethodPost, q.url, restBatchType, batch)},
 		{"take", restClients, -1, just(http.StatusOK, http.MethodDelete, q.url+"/head", "", nil)},
 	} {
 		limit := int64(unlimited)

@@ -14,12 +14,9 @@ import (
 
 // RestKinds is AMQPKinds over HTTP.
 func (Suites) RestKinds(b *Bench) {
-	measureKinds(b, "Kinds of entity over HTTP", "16 clients on HTTP/1.1 each send a message, lock it and complete it, in three requests.",
+	measureSettings(b, "Kinds of entity over HTTP", "16 clients on HTTP/1.1 each send a message, lock it and complete it, in three requests."+kindsMethod, kindsFigures(),
 		func(name string, node *testbed.Node, secure bool) Contender {
-			origin := "http://" + node.Address
-			if secure {
-				origin = node.URL("")
-			}
+			origin := originOf(node, secure)
 			return Contender{name, func() (sample Sample, err error) {
 				sample = Sample{}
 				for _, c := range kindsCases() {
@@ -30,6 +27,13 @@ func (Suites) RestKinds(b *Bench) {
 				return sample, nil
 			}}
 		})
+}
+
+func originOf(node *testbed.Node, secure bool) string {
+	if secure {
+		return node.URL("")
+	}
+	return "http://" + node.Address
 }
 
 func restCycle(b *Bench, h amqpHalfway, origin string, c amqpCase) (rate float64, err error) {

@@ -1,11 +1,10 @@
-// Package browser drives headless Chromium in tests.
+// Package browser drives headless Chromium in tests and benchmarks.
 package browser
 
 import (
 	"context"
 	"os"
 	"os/exec"
-	"testing"
 
 	"github.com/chromedp/chromedp"
 
@@ -15,16 +14,16 @@ import (
 // Browser has one tab. Every name under .test leads to loopback, no other name
 // resolves, and any certificate is accepted.
 type Browser struct {
-	t   *testing.T
+	t   testbed.T
 	ctx context.Context
 }
 
 // Start runs the chromium on PATH until the test ends.
-func Start(t *testing.T, more ...chromedp.ExecAllocatorOption) Browser {
+func Start(t testbed.T, more ...chromedp.ExecAllocatorOption) Browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(testbed.Patience),
 		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"),
