@@ -5,14 +5,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/native"
 	"example.com/halfway/internal/keys"
-	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/sas"
 	"example.com/halfway/internal/wire"
 )
@@ -22,8 +19,8 @@ const keysPath = "/$api/keys"
 func keyPath(name string) string { return keysPath + "/" + url.PathEscape(name) }
 
 func keyCommand(a *app) *cobra.Command {
-	return parent("key", "Create, list, rotate and revoke keys",
-		keyCreateCommand(a), keyListCommand(a), keyShowCommand(a), keyRotateCommand(a), keyRevokeCommand(a))
+	return parent("key", "Create, list, update, rotate and revoke keys",
+		keyCreateCommand(a), keyListCommand(a), keyShowCommand(a), keyUpdateCommand(a), keyRotateCommand(a), keyRevokeCommand(a))
 }
 
 const onlyLocalNote = "Invites name localhost, so they work only on the node's machine. For others, start the node with --host NAME."
@@ -42,43 +39,6 @@ func (a *app) printIssued(key native.IssuedKey, err error) error {
 			fmt.Fprint(w, "\n", onlyLocalNote, "\n")
 		}
 	})
-}
-
-func keyCreateCommand(a *app) *cobra.Command {
-	var spec keys.Key
-	var rights, path string
-	var life time.Duration
-	command := &cobra.Command{
-		Use:     "create NAME --rights RIGHT,… --path PATH",
-		Short:   "Make a key, and print its invite and connection string",
-		Example: "  halfway key create contractor --rights send --path office/ssh --expires 7d",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			spec.Name = args[0]
-			if spec.Rights, err = keys.ParseRights(rights); err != nil {
-				return err
-			}
-			if path == "" {
-				// Most likely an unset shell variable, which must not widen the key.
-				return fault.New(fault.Invalid, "--path is empty; pass / to cover everything")
-			}
-			if spec.Path, err = names.Parse(path); err != nil {
-				return err
-			}
-			if command.Flags().Changed("expires") {
-				spec.Expires = time.Now().Add(life).UTC()
-			}
-			return a.printIssued(call[native.IssuedKey](command.Context(), a, http.MethodPost, keysPath, spec))
-		},
-	}
-	flags := command.Flags()
-	flags.StringVar(&rights, "rights", "", "any of listen, send, manage (which includes both) and publish (may use --public)")
-	flags.StringVar(&path, "path", "", "the `path` that the key covers; / covers everything")
-	flags.StringSliceVar(&spec.Domains, "domain", nil, "a host `name`, or *.pattern, that the key may serve; repeatable")
-	durationVar(flags, &life, "expires", 0, "how long the key works, such as 7d (default: as long as your own)")
-	_ = command.MarkFlagRequired("rights")
-	_ = command.MarkFlagRequired("path")
-	return command
 }
 
 func keyListCommand(a *app) *cobra.Command {

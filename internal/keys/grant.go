@@ -26,6 +26,7 @@ type Grant struct {
 
 	audience string // the token's path, folded
 	lent     bool   // the bearer does not hold the key
+	trusted  bool   // the bearer is taken to hold it; with neither, nobody knows
 }
 
 // Allow returns a fault.Forbidden error unless g has the rights on path. rest is
@@ -36,7 +37,8 @@ func (g Grant) Allow(rights Rights, path names.Path, rest ...string) error {
 	case g.Credential == "":
 		return ErrNoToken()
 	case !g.Rights.Has(rights):
-		return fault.New(fault.Forbidden, "key %q lacks the %s right (it has %s); use a key that has it", g.KeyName, rights, g.Rights)
+		return fault.New(fault.Forbidden, "key %q lacks the %s right (it has %s); use a key that has it, or have it added with `halfway key update`",
+			g.KeyName, g.Rights.lacking(rights), g.Rights)
 	case !g.Path.Covers(path):
 		return fault.New(fault.Forbidden, "key %q covers only the path /%s, not /%s; use a key for that path", g.KeyName, g.Path, path)
 	case !g.audienceCovers(path, rest):

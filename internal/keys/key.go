@@ -44,6 +44,10 @@ type Key struct {
 	Created time.Time  `json:"created,omitzero"`
 	// Version counts rotations, from 1.
 	Version int `json:"version,omitempty"`
+	// Edition counts the updates that changed what the key may do.
+	Edition int `json:"edition,omitempty"`
+	// LastingRules lets the bearer of any token but a lent one count as the key's holder for access rules.
+	LastingRules bool `json:"lastingRules,omitempty"`
 	// Secrets has the current one first, and the one before it during a rotation.
 	Secrets  []Secret `json:"secrets,omitempty"`
 	Operator bool     `json:"operator,omitempty"`

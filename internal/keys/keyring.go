@@ -49,6 +49,7 @@ func (k *Keyring) Verify(ctx context.Context, namespace, text string) (Grant, er
 	if !holder {
 		// The operator can read every secret, which would outlast any token.
 		grant.audience, grant.lent, grant.Operator = names.Fold(token.Audience), token.Lent, false
+		grant.trusted = !token.Lent && (grant.trusted || token.ForRequest)
 		if grant.Expires.IsZero() || token.Expires.Before(grant.Expires) {
 			grant.Expires = token.Expires
 		}
@@ -97,8 +98,9 @@ func (k *Keyring) authenticate(ctx context.Context, namespace, qualified string,
 	k.seen[key.recordKey(home)] = now
 	k.mu.Unlock()
 	return Grant{
-		Namespace: namespace, KeyName: key.Name, Credential: credentialOf(home, key, secret),
+		Namespace: namespace, KeyName: key.Name, Credential: credentialOf(key.recordKey(home), key, secret),
 		Rights: key.Rights, Path: key.Path, Domains: key.Domains, Expires: key.Expires, KeyExpires: key.Expires, Operator: key.Operator,
+		trusted: holder || key.LastingRules,
 	}, nil
 }
 

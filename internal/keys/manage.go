@@ -32,14 +32,17 @@ func (k *Keyring) Create(ctx context.Context, by Grant, spec Key) (Key, error) {
 }
 
 func newKey(spec Key) Key {
-	key := Key{
-		Name: spec.Name, Rights: spec.Rights, Path: spec.Path, Expires: spec.Expires,
+	return Key{
+		Name: spec.Name, Rights: spec.Rights, Path: spec.Path, Domains: lowered(spec.Domains), Expires: spec.Expires, LastingRules: spec.LastingRules,
 		Created: time.Now().UTC(), Version: 1, Secrets: []Secret{newSecret("")},
 	}
-	for _, domain := range spec.Domains {
-		key.Domains = append(key.Domains, strings.ToLower(domain))
+}
+
+func lowered(domains []string) (lower []string) {
+	for _, domain := range domains {
+		lower = append(lower, strings.ToLower(domain))
 	}
-	return key
+	return lower
 }
 
 func addKey(tx *directory.Tx, namespace string, key Key) error {
@@ -50,7 +53,7 @@ func addKey(tx *directory.Tx, namespace string, key Key) error {
 		return errNoNamespace(namespace)
 	}
 	if keyTable.Get(&tx.State, key.recordKey(namespace)) != nil {
-		return fault.New(fault.Conflict, "there already is a key %q; choose another name, or rotate that one", key.Name)
+		return fault.New(fault.Conflict, "there already is a key %q; choose another name, or update or rotate that one", key.Name)
 	}
 	count := 0
 	for range keyTable.All(&tx.State, namespace+"/") {

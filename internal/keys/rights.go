@@ -36,11 +36,14 @@ func ParseRights(text string) (Rights, error) {
 }
 
 // Has reports whether r includes every right in wanted.
-func (r Rights) Has(wanted Rights) bool {
-	if r&Manage != 0 {
+func (r Rights) Has(wanted Rights) bool { return r.lacking(wanted) == 0 }
+
+// lacking returns the fewest rights that r needs to have all those wanted.
+func (r Rights) lacking(wanted Rights) Rights {
+	if (r|wanted)&Manage != 0 {
 		r |= Listen | Send
 	}
-	return r&wanted == wanted
+	return wanted &^ r
 }
 
 func (r Rights) String() string {

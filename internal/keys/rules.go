@@ -24,6 +24,11 @@ type Rule struct {
 	Created            time.Time
 }
 
+func (r Rule) sameAs(other Rule) bool {
+	r.Created = other.Created
+	return r == other
+}
+
 func ruleKeys(state *directory.State, namespace string, entity names.Path) []*Key {
 	var rules []*Key
 	if listed := ruleTable.Get(state, namespace+"/"+entity.Key()); listed != nil {
@@ -37,10 +42,10 @@ func ruleKeys(state *directory.State, namespace string, entity names.Path) []*Ke
 // rulesEnd bounds the access rules that g may make or read. Azure's admin clients
 // hold the key but show only tokens of a few minutes, so for them it is the key's end.
 func (g Grant) rulesEnd() time.Time {
-	if g.lent {
-		return g.Expires
+	if g.trusted {
+		return g.KeyExpires
 	}
-	return g.KeyExpires
+	return g.Expires
 }
 
 // RulesFor returns an entity's access rules to a caller who may manage it. A rule
@@ -59,6 +64,16 @@ func (k *Keyring) RulesFor(by Grant, entity names.Path) []Rule {
 
 // SetRulesFor is SetEntityRules for a caller who may manage the entity.
 func (k *Keyring) SetRulesFor(ctx context.Context, by Grant, entity names.Path, rules []Rule) error {
+	// It may be an admin client that means its rule to last, so the rule is refused and not cut short.
+	if !by.lent && !by.rulesEnd().Equal(by.KeyExpires) {
+		shown := k.RulesFor(by, entity)
+		for _, rule := range rules {
+			if !slices.ContainsFunc(shown, rule.sameAs) {
+				return fault.New(fault.Forbidden, "the access rule %.140q would outlast your token; make a key with `halfway key create --path`, "+
+					"or if this key's tokens are never handed on, run: halfway key update %s --lasting-rules", rule.Name, by.KeyName)
+			}
+		}
+	}
 	return k.SetEntityRules(ctx, by.Namespace, entity, rules, by.rulesEnd())
 }
 

@@ -3,6 +3,7 @@ package keys
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -11,9 +12,12 @@ import (
 	"example.com/halfway/internal/fault"
 )
 
-// A credential reads SECRET-ID:RECORD-KEY.
-func credentialOf(namespace string, key *Key, secret Secret) string {
-	return secret.ID + ":" + key.recordKey(namespace)
+// A credential reads SECRET-ID:RECORD-KEY, or SECRET-ID.EDITION:RECORD-KEY once its key has been updated.
+func credentialOf(record string, key *Key, secret Secret) string {
+	if key.Edition == 0 {
+		return secret.ID + ":" + record
+	}
+	return secret.ID + "." + strconv.Itoa(key.Edition) + ":" + record
 }
 
 type watcher struct {
@@ -32,13 +36,27 @@ func (k *Keyring) Check(ctx context.Context, credential string) error {
 }
 
 func check(state *directory.State, credential string) error {
-	id, record, _ := strings.Cut(credential, ":")
+	_, record, _ := strings.Cut(credential, ":")
 	key := keyTable.Get(state, record)
-	if key == nil || !slices.ContainsFunc(key.Secrets, func(s Secret) bool { return s.ID == id }) {
-		return errRevoked(record)
+	if err := checkAgainst(key, credential); err != nil {
+		return err
 	}
 	if !key.Expires.IsZero() && time.Now().After(key.Expires) {
 		return errKeyExpired(key)
+	}
+	return nil
+}
+
+// checkAgainst says why a credential does not belong to key as it now is, which may be nil.
+func checkAgainst(key *Key, credential string) error {
+	edition, record, _ := strings.Cut(credential, ":")
+	id, _, _ := strings.Cut(edition, ".")
+	switch {
+	case key == nil || !slices.ContainsFunc(key.Secrets, func(s Secret) bool { return s.ID == id }):
+		return errRevoked(record)
+	case credential != credentialOf(record, key, Secret{ID: id}):
+		// Not a refusal, so that clients come back and are judged afresh.
+		return fault.New(fault.Unavailable, "key %q has been updated; connect again", key.Name)
 	}
 	return nil
 }
@@ -49,8 +67,8 @@ func errRevoked(record string) error {
 	return fault.New(fault.Unauthorized, "key %.140q has been revoked, or its secret replaced; ask for a new invite", name)
 }
 
-// Watch calls end once, in a goroutine of its own, when the grant expires or its
-// secret or namespace is removed, unless stop is called first.
+// Watch calls end once, in a goroutine of its own, when the grant expires, its key is
+// updated, or its secret or namespace is removed, unless stop is called first.
 func (k *Keyring) Watch(grant Grant, end func(error)) (stop func()) {
 	var once sync.Once
 	w := &watcher{grant.Namespace, func(err error) { once.Do(func() { go end(err) }) }}
@@ -91,9 +109,10 @@ func (k *Keyring) keyChanged(record string, before, after *Key) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, secret := range before.Secrets {
-		if after == nil || !slices.Contains(after.Secrets, secret) {
-			for w := range k.watchers[secret.ID+":"+record] {
-				w.end(errRevoked(record))
+		credential := credentialOf(record, before, secret)
+		if err := checkAgainst(after, credential); err != nil {
+			for w := range k.watchers[credential] {
+				w.end(err)
 			}
 		}
 	}

@@ -33,7 +33,7 @@ func (n *Node) wireIdentity(ctx context.Context) (err error) {
 	if err := n.keys.Bootstrap(ctx, n.config.OperatorSecret, keys.Key{Name: inviteKeyName, Rights: keys.Listen | keys.Send}); err != nil {
 		return err
 	}
-	n.api = &native.API{Keys: n.keys, Host: n.Host(), CA: n.authority.Fingerprint(), Audit: n.audit, CheckStore: n.checkStore, Erase: n.erase}
+	n.api = &native.API{Keys: n.keys, Host: n.Host(), CA: n.authority.Fingerprint(), CAPEM: n.authority.PEM(), Audit: n.audit, CheckStore: n.checkStore, Erase: n.erase}
 	n.port.TLS = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: n.ownCertificate}
 
 	n.onClose(n.keys.OnOperatorChange(func() {

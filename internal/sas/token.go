@@ -36,6 +36,9 @@ type Token struct {
 	Audience string
 	Expires  time.Time
 	Lent     bool // see LentSuffix
+	// ForRequest is set if the resource is the URL of a request to the admin API, query
+	// and all. Azure's admin clients for Go and JavaScript sign one for each request.
+	ForRequest bool
 
 	signed    string // the resource and the expiry, exactly as they were sent
 	signature []byte
@@ -101,25 +104,27 @@ func ParseToken(text string) (Token, error) {
 	if token.KeyName, err = url.QueryUnescape(skn); err != nil {
 		return malformed("has a badly escaped key name")
 	}
-	if token.Audience, err = audienceOf(sr); err != nil {
+	var query string
+	if token.Audience, query, err = splitResource(sr); err != nil {
 		return malformed("has a badly escaped resource")
 	}
+	token.ForRequest = strings.Contains("&"+query, "&api-version=")
 	return token, nil
 }
 
-// audienceOf drops the scheme, host and query, on which Azure's clients disagree.
-func audienceOf(sr string) (string, error) {
+// splitResource drops the scheme and host, on which Azure's clients disagree.
+func splitResource(sr string) (audience, query string, _ error) {
 	resource, err := url.QueryUnescape(sr)
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
-	resource, _, _ = strings.Cut(resource, "?")
+	resource, query, _ = strings.Cut(resource, "?")
 	if _, rest, found := strings.Cut(resource, "://"); found {
 		resource = rest
 	}
 	_, path, _ := strings.Cut(resource, "/")
 	path, err = url.PathUnescape(path)
-	return strings.Trim(path, "/"), err
+	return strings.Trim(path, "/"), query, err
 }
 
 // SignedWith reports whether secret made the token.

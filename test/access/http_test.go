@@ -115,7 +115,7 @@ func apiOperations(port, name string) []operation {
 	}
 	const rules = "rules/@/topic/subscriptions/s"
 	return slices.Concat(
-		on(operation{scope: anyPath}, "GET whoami", "GET stun", `POST rule-trial | {"rule": {"name": "r"}, "message": {}}`),
+		on(operation{scope: anyPath}, "GET whoami", "GET ca", "GET stun", `POST rule-trial | {"rule": {"name": "r"}, "message": {}}`),
 		on(operation{rights: keys.Send}, "GET kind/@/oneway"),
 		on(operation{rights: keys.Manage, scope: anyPath}, "GET keys", "GET entities", "GET export", "POST console/links", "GET listeners"),
 		on(operation{rights: keys.Manage},
@@ -124,7 +124,7 @@ func apiOperations(port, name string) []operation {
 			`POST apply | {"entities": [{"kind": "queue", "path": "@/NAME"}]}`, `POST apply?dryRun=true | {"entities": [{"kind": "queue", "path": "@/queue"}]}`,
 			"GET "+rules, "POST "+rules+` | {"name": "r"}`, "PUT "+rules+` | {"name": "r"}`, "DELETE "+rules+"?name=r",
 			`POST keys | {"name": "NAME", "rights": "send", "path": "@"}`),
-		on(operation{rights: keys.Manage, hides: true}, "GET keys/spare", "POST keys/spare/rotate", "POST keys/spare/finish", "DELETE keys/NAME"),
+		on(operation{rights: keys.Manage, hides: true}, "GET keys/spare", `PATCH keys/spare | {}`, "POST keys/spare/rotate", "POST keys/spare/finish", "DELETE keys/NAME"),
 		on(operation{scope: operatorOnly}, "GET namespaces", `POST namespaces | {"name": "NAME"}`, `PATCH namespaces/NAME | {"entities": 5}`,
 			"DELETE namespaces/NAME", "GET nodes", "GET backup"),
 		on(operation{rights: keys.Manage, scope: wholeNamespace}, "GET traffic"))

@@ -8,6 +8,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/testbed"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func queueWithRules(rules ...[2]string) string {
@@ -22,8 +23,8 @@ func queueWithRules(rules ...[2]string) string {
 func TestNobodyGetsASecretThatOutlastsThem(t *testing.T) {
 	w := newWorld(t)
 	operator := w.node.Operator
-	// Azure's admin clients hold the key, and sign short tokens with it.
-	azure := w.holderOf(operator).withToken("q", time.Minute).token()
+	// Azure's admin clients hold the key, and sign a short token for each request.
+	azure := w.holderOf(operator).withToken("q?api-version=2021-05", time.Minute).token()
 	fetch := func(token, method, path, body string, header ...string) testbed.Answer {
 		return testbed.Fetch(t, w.web, method, w.node.URL(path), body, append(header, "Authorization", token)...)
 	}
@@ -54,6 +55,25 @@ func TestNobodyGetsASecretThatOutlastsThem(t *testing.T) {
 			t.Errorf("%s made another's rule end at %s", who, end)
 		}
 	}
+
+	// A token that an application signs may be for someone else. So may that of Python's admin client, for all that the node knows.
+	handedOn := w.holderOf(operator).withToken("q", time.Minute).token()
+	if shown := fetch(handedOn, "GET", "/q?api-version=1", "").Body; strings.Contains(shown, classified) || !strings.Contains(shown, "lasting") {
+		t.Errorf("a token of an application reads %s", shown)
+	}
+	for _, rules := range [][][2]string{{{"lasting"}, {"mine", "my-secret"}}, {{"lasting", "my-secret"}}, {{"mine"}}} {
+		assert.Contains(t, fetch(handedOn, "PUT", "/q", queueWithRules(rules...), "If-Match", "*").Body, "--lasting-rules")
+	}
+	assert.Equal(t, "putting back what it was shown", fetch(handedOn, "PUT", "/q", queueWithRules([2]string{"lasting"}), "If-Match", "*").Status, 200)
+	assert.Equal(t, "the end of the rule", expiryOf("lasting", classified), time.Time{})
+
+	operator.Run("key", "update", keys.OperatorKeyName, "--lasting-rules")
+	assert.Contains(t, fetch(handedOn, "PUT", "/q", queueWithRules([2]string{"lasting", classified}, [2]string{"mine", "my-secret"}), "If-Match", "*").Body, classified)
+	assert.Equal(t, "the end of its rule, once the key allows that", expiryOf("mine", "my-secret"), time.Time{})
+	if shown := fetch(lent, "GET", "/q?api-version=1", "").Body; strings.Contains(shown, classified) {
+		t.Errorf("a lent token of that key reads %s", shown)
+	}
+
 	for _, path := range []string{"/$api/keys/" + keys.OperatorKeyName, "/$api/keys/invite", "/$api/backup"} {
 		if code := fetch(lent, "GET", path, "").Header.Get("Halfway-Error"); code != string(fault.Forbidden) {
 			t.Errorf("the operator's token got %q from %s", code, path)

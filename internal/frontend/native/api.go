@@ -21,6 +21,7 @@ type API struct {
 	// Host and CA go into connection strings and invites.
 	Host  string
 	CA    sas.Fingerprint
+	CAPEM string
 	Audit *slog.Logger
 	// CheckStore vets the database that a new namespace is to be placed in.
 	CheckStore func(ctx context.Context, url string) error
@@ -40,6 +41,11 @@ type Identity struct {
 	Node      string      `json:"node"`
 }
 
+// Authority is the certificate of the node's own CA.
+type Authority struct {
+	PEM string `json:"pem"`
+}
+
 // IssuedKey is a key with its current secret, in both forms that clients take.
 type IssuedKey struct {
 	keys.Key
@@ -52,11 +58,13 @@ type IssuedKey struct {
 func (a *API) Register(mux *http.ServeMux) {
 	for pattern, serve := range map[string]gate.Handler{
 		"GET /$api/whoami":               a.whoami,
+		"GET /$api/ca":                   a.authority,
 		"GET /$api/keys":                 a.listKeys,
 		"POST /$api/keys":                a.createKey,
 		"GET /$api/keys/{name}":          a.changeKey("key revealed", a.Keys.Reveal),
 		"POST /$api/keys/{name}/rotate":  a.changeKey("key rotated", a.Keys.Rotate),
 		"POST /$api/keys/{name}/finish":  a.changeKey("key rotation finished", a.Keys.FinishRotation),
+		"PATCH /$api/keys/{name}":        a.updateKey,
 		"DELETE /$api/keys/{name}":       a.revokeKey,
 		"GET /$api/namespaces":           a.listNamespaces,
 		"POST /$api/namespaces":          a.createNamespace,
@@ -88,6 +96,10 @@ func (a *API) whoami(w http.ResponseWriter, _ *http.Request, call *gate.Call) er
 	return gate.WriteJSON(w, http.StatusOK, Identity{g.Namespace, g.KeyName, g.Rights, g.Path, g.Domains, g.Expires, g.Operator, a.Host})
 }
 
+func (a *API) authority(w http.ResponseWriter, _ *http.Request, _ *gate.Call) error {
+	return gate.WriteJSON(w, http.StatusOK, Authority{a.CAPEM})
+}
+
 func (a *API) listKeys(w http.ResponseWriter, r *http.Request, call *gate.Call) error {
 	list, err := a.Keys.List(r.Context(), call.Grant)
 	if err != nil {
@@ -107,6 +119,20 @@ func (a *API) createKey(w http.ResponseWriter, r *http.Request, call *gate.Call)
 	}
 	a.record(call, "key created", key.Name)
 	return gate.WriteJSON(w, http.StatusCreated, a.Issue(call.Namespace, key))
+}
+
+func (a *API) updateKey(w http.ResponseWriter, r *http.Request, call *gate.Call) error {
+	changes, err := gate.ReadJSON[keys.Changes](w, r)
+	if err != nil {
+		return err
+	}
+	key, err := a.Keys.Update(r.Context(), call.Grant, r.PathValue("name"), changes)
+	if err != nil {
+		return err
+	}
+	a.record(call, "key updated", key.Name)
+	key.Secrets = nil
+	return gate.WriteJSON(w, http.StatusOK, key)
 }
 
 func (a *API) changeKey(event string, change func(context.Context, keys.Grant, string) (keys.Key, error)) gate.Handler {

@@ -11,7 +11,7 @@ import (
 	"example.com/halfway/internal/fault"
 )
 
-// Duration is written like 30s, 1h30m, 7d or never. ISO 8601 (PT30S) is read too.
+// Duration is written like 30s, 1h30m, 7d, 2w or never. ISO 8601 (PT30S) is read too.
 type Duration time.Duration
 
 // Never is the unlimited Duration. Anything from 292 years up is read as Never.
@@ -26,7 +26,7 @@ const (
 
 var (
 	isoDuration   = regexp.MustCompile(strings.ReplaceAll(`^p(?:#y)?(?:#m)?(?:#w)?(?:#d)?(?:t(?:#h)?(?:#m)?(?:#s)?)?$`, "#", amount))
-	shortDuration = regexp.MustCompile(strings.ReplaceAll(`^(?:#d)?(?:#h)?(?:#m)?(?:#s)?(?:#ms)?$`, "#", amount))
+	shortDuration = regexp.MustCompile(strings.ReplaceAll(`^(?:#w)?(?:#d)?(?:#h)?(?:#m)?(?:#s)?(?:#ms)?$`, "#", amount))
 )
 
 // UnmarshalText implements encoding.TextUnmarshaler.
@@ -36,7 +36,7 @@ func (d *Duration) UnmarshalText(data []byte) error {
 		*d = Never
 		return nil
 	}
-	amounts, units := shortDuration.FindStringSubmatch(text), []time.Duration{day, time.Hour, time.Minute, time.Second, time.Millisecond}
+	amounts, units := shortDuration.FindStringSubmatch(text), []time.Duration{7 * day, day, time.Hour, time.Minute, time.Second, time.Millisecond}
 	if amounts == nil {
 		amounts, units = isoDuration.FindStringSubmatch(text), []time.Duration{365 * day, 30 * day, 7 * day, day, time.Hour, time.Minute, time.Second}
 	}
