@@ -32,6 +32,7 @@ type Consumer struct {
 
 	mu      sync.Mutex
 	remotes map[string]*Remote // nil once closed
+	retired int64              // the traffic of those that were tidied away
 }
 
 // NewConsumer returns a consumer. With pins, it meets only listeners that have one.
@@ -88,9 +89,10 @@ func (c *Consumer) tidy() {
 		var idle []*Remote
 		c.mu.Lock()
 		for key, r := range c.remotes {
-			busy := r.holders > 0 || slices.ContainsFunc(r.Status().Links, func(l LinkStatus) bool { return l.Streams > 0 })
+			status := r.Status()
+			busy := r.holders > 0 || slices.ContainsFunc(status.Links, func(l LinkStatus) bool { return l.Streams > 0 })
 			if !busy && !r.used {
-				idle = append(idle, r)
+				idle, c.retired = append(idle, r), c.retired+status.Sent+status.Received
 				delete(c.remotes, key)
 			}
 			r.used = busy

@@ -26,3 +26,15 @@ func (c *Consumer) Names() map[string]Status {
 	}
 	return inUse
 }
+
+// Traffic is the payload sent and received so far, for all names.
+func (c *Consumer) Traffic() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	total := c.retired
+	for _, r := range c.remotes {
+		status := r.Status()
+		total += status.Sent + status.Received
+	}
+	return total
+}

@@ -20,7 +20,7 @@ func (n *Node) wireConsole(context.Context) error {
 	}
 	sessions := &console.Sessions{Keys: n.keys, Audit: n.audit, Node: n.id, Admin: address, PassTo: n.passTo}
 	sessions.Register(n.routes.api)
-	relay := &console.Relay{Service: n.relay.rendezvous, Nodes: n.nodeIDs, PassTo: n.passTo}
+	relay := &console.Relay{Service: n.relay.rendezvous, PublicBytes: n.relay.ends.traffic, Nodes: n.nodeIDs, PassTo: n.passTo}
 	relay.Register(n.routes.api)
 	n.routes.admin.Handle("/", n.forKnownHosts(console.Handler(http.HandlerFunc(n.serveConsoleData))))
 	n.auditRoutes()

@@ -79,6 +79,17 @@ func (e *ends) tidy(ctx context.Context) {
 	}
 }
 
+// traffic is what has passed for a namespace's callers without an agent.
+func (e *ends) traffic(namespace string) int64 {
+	e.mu.Lock()
+	end := e.byNamespace[namespace]
+	e.mu.Unlock()
+	if end == nil {
+		return 0
+	}
+	return end.consumer.Traffic()
+}
+
 func (e *ends) close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -8,9 +8,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
+	"example.com/halfway/internal/frontend/native"
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
@@ -159,6 +161,18 @@ func TestKeysNamespacesAndListeners(t *testing.T) {
 	b.submit("Create key", "Create key", "name", "branch", "path", "office", "manage", "on")
 	invite := b.eval(`document.querySelector("[name=invite]").value`)
 	b.press("Done")
+	branch := node.Operator.With("HALFWAY_CONNECTION_STRING=" + invite)
+	b.submit("Edit branch", "Save", "publish", "on", "domains", "A.example.com, b.example.com", "expires", "in a week")
+	b.see("tr", "branchlisten send manage publish /office")
+	edited := testbed.JSON[native.Identity](branch, "whoami")
+	assert.Same(t, "the domains", edited.Domains, []string{"a.example.com", "b.example.com"})
+	assert.Equal(t, "the key's life", time.Until(edited.Expires).Round(time.Hour), 7*24*time.Hour)
+	b.submit("Edit branch", "Save")
+	assert.Same(t, "the key, saved as it was shown", testbed.JSON[native.Identity](branch, "whoami"), edited)
+	b.submit("Edit branch", "Save", "expires", "never", "domains", "")
+	if edited = testbed.JSON[native.Identity](branch, "whoami"); !edited.Expires.IsZero() || edited.Domains != nil {
+		t.Errorf("the key is still bounded: %+v", edited)
+	}
 	b.submit("Rotate branch", "Rotate")
 	b.await(`document.querySelector("[name=invite]").value !== %s`, invite)
 	b.press("Done")
@@ -269,10 +283,16 @@ func TestOnEveryNodeOfACluster(t *testing.T) {
 	b := startBrowser(t)
 	b.follow(owner.Operator, "--admin", other.Admin)
 	b.seeStat("Listeners online", "1")
-	testbed.Eventually(t, "the other node's traffic is charted", func() bool {
-		testbed.Fetch(t, owner.HTTP(), http.MethodGet, "http://"+tunnel.Address, "")
-		return strings.Contains(b.eval(`document.querySelector(".chart:last-child b").textContent`), "iB/s")
-	})
+	charts := func(series, url string) {
+		testbed.Eventually(t, "the other node's traffic is charted as "+series, func() bool {
+			testbed.Fetch(t, owner.HTTP(), http.MethodGet, url, "")
+			return b.eval(`[...document.querySelectorAll(".legend span")].some((e) => e.textContent.startsWith(%s) && e.textContent.includes("iB/s"))`, series) == "true"
+		})
+	}
+	charts("Between agents", "http://"+tunnel.Address)
+	b.see(".legend span", "Public 0 B/s")
+	owner.Operator.Serve("expose", "open", startTarget(t).URL, "--public")
+	charts("Public", owner.URL("/open/"))
 	b.sendAndReceiveThree()
 
 	call(other, owner.Operator.Key("reader", "listen", "/"), http.MethodPost, "/first/messages", "")

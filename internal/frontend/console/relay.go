@@ -19,8 +19,10 @@ const maxListenerRows = 500
 // Relay serves what the relay knows of a namespace.
 type Relay struct {
 	Service *rendezvous.Service
-	Nodes   func() []string // the ids of the cluster's nodes
-	PassTo  func(node string, w http.ResponseWriter, r *http.Request)
+	// PublicBytes is what this node has carried for a namespace's callers without an agent.
+	PublicBytes func(namespace string) int64
+	Nodes       func() []string // the ids of the cluster's nodes
+	PassTo      func(node string, w http.ResponseWriter, r *http.Request)
 }
 
 // Listeners counts those that a key covers, and lists the first that match a search.
@@ -44,9 +46,10 @@ type Listener struct {
 
 // Traffic is what one node has relayed for a namespace since it started.
 type Traffic struct {
-	Node  string   `json:"node"`
-	Bytes int64    `json:"bytes"`
-	Nodes []string `json:"nodes"` // all that can be asked, with ?node=
+	Node        string   `json:"node"`
+	Bytes       int64    `json:"bytes"`       // between agents
+	PublicBytes int64    `json:"publicBytes"` // of callers without an agent
+	Nodes       []string `json:"nodes"`       // all that can be asked, with ?node=
 }
 
 // Register adds the API's routes.
@@ -111,5 +114,5 @@ func (a *Relay) traffic(w http.ResponseWriter, r *http.Request, call *gate.Call)
 		a.PassTo(node, w, r)
 		return nil
 	}
-	return gate.WriteJSON(w, http.StatusOK, Traffic{a.Service.Node, a.Service.RelayedBytesOf(call.Namespace), a.Nodes()})
+	return gate.WriteJSON(w, http.StatusOK, Traffic{a.Service.Node, a.Service.RelayedBytesOf(call.Namespace), a.PublicBytes(call.Namespace), a.Nodes()})
 }

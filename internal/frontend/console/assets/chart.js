@@ -64,5 +64,7 @@ export const rateChart = (history) => chart("Message rates", [
   { label: "Completed", tone: "good", points: rate(history, "completed") },
 ], (n) => `${number(n)}/s`);
 
-export const trafficChart = (history) =>
-  chart("Relay traffic", [{ label: "Relayed", tone: "accent", points: rate(history, "bytes") }], (n) => `${bytes(n)}/s`, 1024);
+export const trafficChart = (history) => chart("Relay traffic", [
+  { label: "Between agents", tone: "accent", points: rate(history, "bytes") },
+  { label: "Public", tone: "good", points: rate(history, "publicBytes") },
+], (n) => `${bytes(n)}/s`, 1024);

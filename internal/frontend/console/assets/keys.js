@@ -32,29 +32,48 @@ export function showKey(title, key) {
   ]);
 }
 
+const unchanged = "as it is";
+const never = "0001-01-01T00:00:00Z";
+
+/** The fields for what a key may do. */
+const termFields = (key, expiries) => [
+  input("path", "Path", { required: true, value: `/${key.path}`, help: "the key covers this name and all beneath it" }),
+  h("div.columns", Object.entries(rights).map(([right, help]) => checkbox(right, right, { help, checked: key.rights.split(",").includes(right) }))),
+  h("div.columns", select("expires", "Expires", expiries),
+    input("domains", "Domains", { value: key.domains?.join(" "), placeholder: "*.example.com", help: "host names that it may serve, if any" })),
+];
+
+function termsOf(values) {
+  const days = lifetimes[values.expires];
+  return {
+    path: values.path.trim(), rights: Object.keys(rights).filter((right) => values[right]).join(), domains: values.domains.split(/[\s,]+/).filter(Boolean),
+    expires: values.expires === unchanged ? undefined : days ? new Date(Date.now() + days * 86_400_000) : never,
+  };
+}
+
 function createKey() {
   dialog("Create a key", [
     input("name", "Name", { required: true, placeholder: "site-12" }),
-    input("path", "Path", { required: true, value: `/${home()}`, help: "the key covers this name and all beneath it" }),
-    h("div.columns", Object.entries(rights).map(([right, help]) => checkbox(right, right, { help, checked: right === "listen" || right === "send" }))),
-    h("div.columns", select("expires", "Expires", Object.keys(lifetimes)),
-      input("domains", "Domains", { placeholder: "*.example.com", help: "host names that it may serve, if any" })),
+    termFields({ path: home(), rights: "listen,send" }, Object.keys(lifetimes)),
   ], "Create key", async (values) => {
-    const days = lifetimes[values.expires];
-    const key = await api("POST", "keys", { body: {
-      name: values.name.trim(), path: values.path.trim(), rights: Object.keys(rights).filter((right) => values[right]).join(),
-      domains: values.domains.split(/[\s,]+/).filter(Boolean), expires: days ? new Date(Date.now() + days * 86_400_000) : undefined,
-    } });
+    const key = await api("POST", "keys", { body: { name: values.name.trim(), ...termsOf(values) } });
     showKey(`Key ${key.name}`, key);
   });
 }
 
+function editKey(key, url) {
+  dialog(`Edit ${key.name}`, [
+    h("p", "Its secret stays. Its connections are cut, and its clients come back on the new terms."),
+    termFields(key, [unchanged, ...Object.keys(lifetimes)]),
+  ], "Save", (values) => api("PATCH", url, { body: termsOf(values) }));
+}
+
 function actions(key) {
-  if (key.rule) return h("span.muted", "an entity's access rule");
   const url = `keys/${encodeURIComponent(key.name)}`;
   const action = (label, work, tone) => button(label, work, { tone, "aria-label": `${label} ${key.name}` });
   return h("div.row",
     action("Show", async () => showKey(`Key ${key.name}`, await api("GET", url))),
+    !key.operator && action("Edit", () => editKey(key, url)),
     key.rotating
       ? action("Finish rotation", () => confirm(`Finish rotating ${key.name}?`, "Whoever still uses the old secret is cut off.", "Finish", () => api("POST", `${url}/finish`)))
       : action("Rotate", () => dialog(`Rotate ${key.name}?`, h("p", "It gets a new secret. The old one works until you finish the rotation."), "Rotate",

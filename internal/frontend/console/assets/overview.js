@@ -39,13 +39,15 @@ export function messagingPage() {
 /** Returns a function that gives the bytes relayed by all nodes since it was first called. */
 function trafficMeter() {
   const last = new Map();
-  let total = 0;
+  const total = { bytes: 0, publicBytes: 0 };
   return async () => {
     const own = await api("GET", "traffic");
     const others = await Promise.allSettled(own.nodes.filter((node) => node !== own.node).map((node) => api("GET", "traffic", { query: { node } })));
-    for (const { node, bytes } of [own, ...others.flatMap((result) => result.value ?? [])]) {
-      total += Math.max(0, bytes - (last.get(node) ?? bytes));
-      last.set(node, bytes);
+    for (const now of [own, ...others.flatMap((result) => result.value ?? [])]) {
+      const before = last.get(now.node) ?? now;
+      // A node of an earlier release gives no publicBytes.
+      for (const field in total) total[field] += Math.max(0, now[field] - before[field]) || 0;
+      last.set(now.node, now);
     }
     return total;
   };
@@ -67,7 +69,7 @@ export function overviewPage() {
         Messages: number(total.active), "Dead letters": alarming(total.deadLetters), Stored: bytes(total.bytes),
       }));
       const history = sample("", total);
-      fill(charts, lengthChart(history), rateChart(history), relayed && trafficChart(sample("$traffic", { bytes: traffic })));
+      fill(charts, lengthChart(history), rateChart(history), relayed && trafficChart(sample("$traffic", traffic)));
       fill(fullest, entityTable(rows.slice(0, 8), "Create a queue, topic, hub or buffer to see it here."));
     },
   };
