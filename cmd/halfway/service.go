@@ -71,7 +71,7 @@ func serviceCommand(a *app) *cobra.Command {
 	}
 	flags.add(install.Flags())
 	install.Flags().StringVar(&config, "config", "", "the agent's TOML `file`")
-	install.Flags().StringVar(&flags.runAs, "run-as", "", "run the system service as this `user` (default: root)")
+	install.Flags().StringVar(&flags.runAs, "run-as", "", "run the system service as this `user` (default: the owner of the file)")
 	_ = install.MarkFlagRequired("config")
 
 	uninstall := &cobra.Command{
@@ -93,6 +93,12 @@ func (f *serviceFlags) install(file *agentFile) error {
 	config, err := file.load(sidecar.Files{})
 	if err != nil {
 		return err
+	}
+	if f.runAs == "" && !f.perUser {
+		// Whoever can edit the file chooses what the agent reads and serves, so it gets no more rights than they have.
+		if f.runAs, err = ownerUnlessRoot(file.path); err != nil {
+			return fault.New(fault.Invalid, "cannot tell who owns %s: %w; name a user with --run-as", file.path, err)
+		}
 	}
 	if _, err := user.Lookup(f.runAs); f.runAs != "" && err != nil {
 		return fault.New(fault.Invalid, "--run-as: %w; create the user first", err)

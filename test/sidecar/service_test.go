@@ -107,6 +107,17 @@ func TestServiceUnderSystemd(t *testing.T) {
 	}
 }
 
+func TestAServiceRunsAsTheOwnerOfItsFile(t *testing.T) {
+	t.Parallel()
+	root := newMachine(t)
+	inside(t, root, `cd /tmp; echo "$1" >invite; echo 'credentials = "invite"' >agent.toml; chown nobody invite agent.toml`, inviteOf(testbed.StartNode(t), "site"))
+	for want, flags := range map[string][]string{"User=nobody\n": nil, "User=root\n": {"--run-as", "root"}} {
+		root.Run(append([]string{"service", "install", "--config", "/tmp/agent.toml"}, flags...)...)
+		assert.Contains(t, inside(t, root, "cat /etc/systemd/system/halfway-agent.service"), want)
+		root.Run("service", "uninstall")
+	}
+}
+
 func TestRootSeesEveryAgentAndOthersOnlyTheirOwn(t *testing.T) {
 	t.Parallel()
 	root := newMachine(t).With("HALFWAY_CONNECTION_STRING=" + inviteOf(testbed.StartNode(t), "site"))
