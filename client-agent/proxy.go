@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -106,7 +107,11 @@ func (p *Proxy) dial(ctx context.Context, host string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.client.Dial(ctx, path.String())
+	conn, err := p.client.Dial(ctx, path.String())
+	if errors.Is(err, ErrNoListener) || errors.Is(err, ErrForbidden) {
+		err = fmt.Errorf("%w (a host name is a path beneath /%s, read backwards: a/b is b.a)", err, p.root)
+	}
+	return conn, err
 }
 
 func (p *Proxy) serve(conn net.Conn) {

@@ -54,13 +54,18 @@ func Load() (Credentials, error) {
 	case len(saved) > 1:
 		return LoadProfile(DefaultProfile)
 	}
-	data := DefaultDataDir()
-	c, err := LoadFile(filepath.Join(data, ConnectionStringFile), filepath.Join(data, CAFile))
+	c, err := loadOperator()
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, fault.New(fault.Invalid, "there are no credentials on this machine; run `halfway login INVITE`, "+
 			"set HALFWAY_CONNECTION_STRING, or start a node here with `halfway serve`")
 	}
 	return c, err
+}
+
+// loadOperator returns the key in the data folder of a node on this machine.
+func loadOperator() (Credentials, error) {
+	data := DefaultDataDir()
+	return LoadFile(filepath.Join(data, ConnectionStringFile), filepath.Join(data, CAFile))
 }
 
 // LoadFile reads a connection string or an invite from a file, and the

@@ -1,6 +1,7 @@
 package credentials
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,8 +13,13 @@ import (
 	"example.com/halfway/internal/textfile"
 )
 
-// DefaultProfile is the profile that is used when there are several.
-const DefaultProfile = "default"
+const (
+	// DefaultProfile is the profile that is used when there are several.
+	DefaultProfile = "default"
+	// OperatorProfile is the key in the data folder of a node on this machine,
+	// unless a login has been saved under that name.
+	OperatorProfile = "operator"
+)
 
 // ConfigDir is where a user's profiles and listener identity are kept.
 func ConfigDir() (string, error) {
@@ -56,8 +62,10 @@ func LoadProfile(name string) (Credentials, error) {
 		return Credentials{}, err
 	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return Credentials{}, fault.New(fault.Invalid, "there is no profile %q (saved: %s); pick one with --profile, or run `halfway login`",
-			name, strings.Join(Profiles(), ", "))
+		if name == OperatorProfile {
+			return loadOperator()
+		}
+		return Credentials{}, errNoProfile(name)
 	}
 	c, err := LoadFile(path, os.Getenv("HALFWAY_CA"))
 	c.Source = "profile " + name
@@ -70,4 +78,21 @@ func (c Credentials) SaveProfile(name string) (path string, err error) {
 		return "", err
 	}
 	return path, textfile.Write(path, strings.TrimSpace(c.Secret)+"\n", 0o600)
+}
+
+// RemoveProfile forgets a saved profile. Its key goes on working.
+func RemoveProfile(name string) error {
+	path, err := profilePath(name)
+	if err != nil {
+		return err
+	}
+	if err = os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return errNoProfile(name)
+	}
+	return err
+}
+
+func errNoProfile(name string) error {
+	return fault.New(fault.Invalid, "there is no profile %q (saved: %s); pick one with --profile, or run `halfway login`",
+		name, cmp.Or(strings.Join(Profiles(), ", "), "none"))
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"os"
 	"strconv"
@@ -72,6 +73,17 @@ func (a *app) logger() *slog.Logger {
 		return slog.New(slog.NewJSONHandler(a.stderr, options))
 	}
 	return slog.New(slog.NewTextHandler(a.stderr, options))
+}
+
+// adoptStandardLog gives what libraries write to Go's standard log the form of ours.
+// quic-go's advice on socket buffers is due on most machines, and would land in the
+// terminal of everyone who uses ssh through us, so it is kept for --verbose.
+func (a *app) adoptStandardLog() {
+	log.SetFlags(0)
+	log.SetOutput(slog.NewLogLogger(a.logger().Handler(), slog.LevelWarn).Writer())
+	if !a.verbose {
+		_ = os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true") // the name and value are valid
+	}
 }
 
 // print writes a result: value as a line of JSON under --json, otherwise what text

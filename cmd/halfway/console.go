@@ -27,7 +27,7 @@ func consoleCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			origin := strings.TrimSuffix(cmp.Or(admin, link.Admin), "/")
+			origin := strings.TrimSuffix(cmp.Or(withHost("127.0.0.1", admin), link.Admin), "/")
 			if !strings.Contains(origin, "://") {
 				origin = "http://" + origin
 			}

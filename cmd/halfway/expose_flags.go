@@ -50,7 +50,7 @@ func (f *exposeFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.targetCA, "target-ca", "", "trust the certificates in this `file` for an https target (default: the system's)")
 	flags.BoolVar(&f.targetInsecure, "target-insecure", false, "accept any certificate from an https target")
 
-	flags.BoolVar(&f.inspect, "inspect", false, "keep recent HTTP exchanges, for a page on this machine and `halfway inspect`")
+	flags.BoolVar(&f.inspect, "inspect", false, "keep recent HTTP exchanges, for a page on this machine and the inspect command")
 	flags.StringVar(&f.inspectAddress, "inspect-address", "", "the loopback `address` of that page (default: port 4040, or a free one)")
 	flags.TextVar(&f.inspectMemory, "inspect-memory", schema.Size(inspect.DefaultMemory), "the `size` within which those exchanges are kept")
 }

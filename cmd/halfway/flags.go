@@ -11,11 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/frontend/rest/schema"
 )
 
-const day = 24 * time.Hour
-
-// duration is a flag that reads what time.ParseDuration does, and days: 7d, 1d12h.
+// duration is a flag that reads 0, or a finite schema.Duration.
 type duration time.Duration
 
 func durationVar(flags *pflag.FlagSet, target *time.Duration, name string, value time.Duration, usage string) {
@@ -24,18 +23,11 @@ func durationVar(flags *pflag.FlagSet, target *time.Duration, name string, value
 }
 
 func (d *duration) Set(text string) error {
-	const maxDays = 100_000
-	var whole time.Duration
-	if count, rest, found := strings.Cut(text, "d"); found {
-		if days, err := strconv.ParseFloat(count, 64); err == nil && days >= 0 && days <= maxDays {
-			whole, text = time.Duration(days*float64(day)), "0"+rest
-		}
-	}
-	parsed, err := time.ParseDuration(text)
-	if err != nil || parsed < 0 || whole+parsed < 0 {
+	var parsed schema.Duration
+	if text != "0" && (parsed.UnmarshalText([]byte(text)) != nil || parsed == schema.Never) {
 		return errors.New("write a duration such as 30s, 90m, 12h or 7d")
 	}
-	*d = duration(whole + parsed)
+	*d = duration(parsed)
 	return nil
 }
 
@@ -43,7 +35,7 @@ func (d *duration) String() string {
 	if *d == 0 {
 		return "0"
 	}
-	return time.Duration(*d).String()
+	return schema.Duration(*d).String()
 }
 
 func (*duration) Type() string { return "duration" }
@@ -87,4 +79,12 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
+}
+
+// withHost makes a bare port an address on host, and leaves anything else as it is.
+func withHost(host, address string) string {
+	if _, err := strconv.ParseUint(address, 10, 16); err == nil {
+		return host + ":" + address
+	}
+	return address
 }

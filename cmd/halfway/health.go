@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -41,9 +42,7 @@ func checkHealth(ctx context.Context, a *app, admin string) error {
 		_, err := call[struct{}](ctx, a, http.MethodGet, "/$api/whoami", nil)
 		return err
 	}
-	if admin == "" {
-		admin = defaultAdmin
-	}
+	admin = withHost("127.0.0.1", cmp.Or(admin, defaultAdmin))
 	if host, port, err := net.SplitHostPort(admin); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
 		admin = net.JoinHostPort("localhost", port)
 	}

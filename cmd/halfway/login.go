@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,8 +14,6 @@ import (
 	"example.com/halfway/internal/dial"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/native"
-	"example.com/halfway/internal/names"
-	"example.com/halfway/internal/sas"
 	"example.com/halfway/internal/textfile"
 )
 
@@ -47,14 +44,50 @@ func loginCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			path, err := c.SaveProfile(cmp.Or(a.profile, credentials.DefaultProfile))
+			name := cmp.Or(a.profile, credentials.DefaultProfile)
+			earlier, _ := credentials.LoadProfile(name) // there may be none
+			path, err := c.SaveProfile(name)
 			if err != nil {
 				return err
+			}
+			if was, err := dial.New(earlier); err == nil && !a.json && earlier.Source == "profile "+name && (was.KeyName() != node.KeyName() || was.Address() != node.Address()) {
+				fmt.Fprintf(a.stderr, "This replaces the login with key %s at %s. To keep several, pass --profile NAME.\n", printable(was.KeyName()), printable(was.Address()))
 			}
 			return a.printLine(identity, "Logged in to %s with key %s (%s on /%s). Saved in %s",
 				node.Address(), identity.Key, identity.Rights, identity.Path, path)
 		},
 	}
+}
+
+func logoutCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "logout",
+		Short: "Forget a saved login; its key goes on working",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			name := cmp.Or(a.profile, credentials.DefaultProfile)
+			if saved := credentials.Profiles(); a.profile == "" && len(saved) == 1 {
+				name = saved[0]
+			}
+			if err := credentials.RemoveProfile(name); err != nil {
+				return err
+			}
+			return a.printLine(map[string]string{"removed": name}, "Removed profile %s.", name)
+		},
+	}
+}
+
+// withOperatorHint helps someone on the node's own machine, whose login hides the operator's key.
+func (a *app) withOperatorHint(err error) error {
+	if !fault.Refused(err) || a.profile != "" {
+		return err
+	}
+	used, _ := a.credentials()
+	operator, absent := credentials.LoadProfile(credentials.OperatorProfile)
+	if absent != nil || !strings.HasPrefix(used.Source, "profile ") || operator.Source == used.Source {
+		return err
+	}
+	return fmt.Errorf("%w\nThat is the key of %s. For the key of the node on this machine, pass --profile %s", err, used.Source, credentials.OperatorProfile)
 }
 
 func whoamiCommand(a *app) *cobra.Command {
@@ -78,34 +111,4 @@ func whoamiCommand(a *app) *cobra.Command {
 			})
 		},
 	}
-}
-
-func tokenCommand(a *app) *cobra.Command {
-	var life time.Duration
-	command := &cobra.Command{
-		Use:     "token PATH",
-		Short:   "Print a token for PATH and everything beneath it",
-		Example: `  curl -H "Authorization: $(halfway token office)" https://localhost:7443/office`,
-		Args:    cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			path, err := names.Parse(args[0])
-			if err != nil {
-				return err
-			}
-			if a.namespace != "" {
-				return fault.New(fault.Invalid, "the operator's tokens work only in the default namespace; sign with a key of that namespace")
-			}
-			node, err := a.node()
-			if err != nil {
-				return err
-			}
-			token, err := node.Token(path.Escaped()+sas.LentSuffix, life)
-			if err != nil {
-				return err
-			}
-			return a.printLine(map[string]string{"token": token, "expires": time.Now().Add(life).UTC().Format(time.RFC3339)}, "%s", token)
-		},
-	}
-	durationVar(command.Flags(), &life, "ttl", time.Hour, "how long the token works")
-	return command
 }

@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
@@ -45,7 +44,7 @@ func run(ctx context.Context, a *app, args []string) int {
 	if !a.started {
 		err = fault.New(fault.Invalid, "%w\n%s", err, usageHint(command))
 	}
-	a.printError(err)
+	a.printError(a.withOperatorHint(err))
 	switch {
 	case fault.Refused(err):
 		return exitRefused
@@ -54,15 +53,6 @@ func run(ctx context.Context, a *app, args []string) int {
 	default:
 		return exitFailed
 	}
-}
-
-// usageHint follows an error in a command line, since cobra's own only count arguments.
-func usageHint(command *cobra.Command) string {
-	hint := "See: " + command.CommandPath() + " --help"
-	if command.HasSubCommands() {
-		return hint
-	}
-	return "Usage: " + command.UseLine() + "\n" + hint
 }
 
 func rootCommand(a *app) *cobra.Command {
@@ -76,10 +66,12 @@ func rootCommand(a *app) *cobra.Command {
 			// Cobra checks these after this hook, where they would not count as wrong usage.
 			err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
 			a.started = err == nil
+			a.adoptStandardLog()
 			return err
 		},
 	}
 	root.SetVersionTemplate("halfway {{.Version}}\n")
+	root.SetFlagErrorFunc(explainFlag)
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -99,24 +91,8 @@ func rootCommand(a *app) *cobra.Command {
 	group("Relay", exposeCommand(a), connectCommand(a), proxyCommand(a), listenCommand(a), inspectCommand(a), lsCommand(a),
 		agentCommand(a), serviceCommand(a), statusCommand(a), doctorCommand(a))
 	group("Messaging", messagingCommands(a)...)
-	group("Credentials", loginCommand(a), whoamiCommand(a), tokenCommand(a), keyCommand(a))
+	group("Credentials", loginCommand(a), logoutCommand(a), whoamiCommand(a), tokenCommand(a), caCommand(a), keyCommand(a))
 	group("Running a node", serveCommand(a), healthCommand(a), consoleCommand(a), namespaceCommand(a), nodeCommand(a),
 		backupCommand(a), restoreCommand(a), versionCommand(a))
 	return root
-}
-
-// parent returns a command that only holds others, and refuses an unknown one.
-func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{
-		Use: use, Short: short,
-		Args: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return fmt.Errorf("%s needs a subcommand", command.Name())
-			}
-			return cobra.NoArgs(command, args)
-		},
-		RunE: func(*cobra.Command, []string) error { return nil },
-	}
-	command.AddCommand(children...)
-	return command
 }

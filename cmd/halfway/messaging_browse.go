@@ -15,6 +15,7 @@ import (
 	"example.com/halfway/internal/dial"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/registry"
 )
 
 func peekCommand(a *app) *cobra.Command {
@@ -39,7 +40,7 @@ func peekCommand(a *app) *cobra.Command {
 					page, err := dial.Call[[]schema.Message](command.Context(), m.node, http.MethodGet, m.url+"/messages?"+query.Encode(), nil)
 					if len(page) == 0 {
 						if err == nil && first && !a.json {
-							fmt.Fprintln(a.stderr, "There are no messages.")
+							fmt.Fprintln(a.stderr, "There are no messages."+whereTopicsKeepThem(command.Context(), a, args[0]))
 						}
 						return err
 					}
@@ -57,6 +58,15 @@ func peekCommand(a *app) *cobra.Command {
 	command.Flags().Int64Var(&from, "from", 0, "start at this sequence `number`")
 	command.Flags().Var(optionalText{&session}, "session", "show this session only")
 	return command
+}
+
+// whereTopicsKeepThem is "" unless path is a topic.
+func whereTopicsKeepThem(ctx context.Context, a *app, path string) string {
+	escaped, _ := entityURL(path) // it has just been used
+	if page, err := call[registry.Page](ctx, a, http.MethodGet, "/$api/names"+escaped+"?limit=1", nil); err != nil || string(page.Kind) != string(schema.Topic) {
+		return ""
+	}
+	return " A topic keeps only scheduled ones; the rest are in " + printable(path) + "/subscriptions/NAME."
 }
 
 func (a *app) printPeeked(messages []schema.Message) error {

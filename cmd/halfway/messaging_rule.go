@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,11 @@ func (f *ruleFlags) register(command *cobra.Command) {
 	flags.BoolVar(&f.matchNone, "match-none", false, "take no message")
 	flags.Var(optionalText{&f.action}, "action", "change the messages taken with this `SQL`, as in \"SET rush = TRUE; REMOVE note\"")
 	command.MarkFlagsMutuallyExclusive("filter", "match", "match-none")
+	command.PostRun = func(command *cobra.Command, _ []string) {
+		if f.filter != nil && regexp.MustCompile(`^[^']*('[^']*'[^']*)*[=<>]\s*"`).MatchString(*f.filter) {
+			fmt.Fprintln(command.ErrOrStderr(), `In a filter, "x" is the property named x. For the text, write 'x'.`)
+		}
+	}
 }
 
 func (f *ruleFlags) hasFilter() bool { return f.filter != nil || f.correlation != nil || f.matchNone }

@@ -42,6 +42,10 @@ func serveCommand(a *app) *cobra.Command {
 			if config.OperatorSecret, err = readOperatorSecret(rootKeyFile); err != nil {
 				return err
 			}
+			for i, address := range config.Listen {
+				config.Listen[i] = withHost("", address)
+			}
+			config.Admin = withHost("127.0.0.1", config.Admin)
 			config.Version, config.Log = programVersion(), a.logger()
 			return serve(command.Context(), a, config)
 		},

@@ -81,6 +81,9 @@ func (n *Node) Close() { n.client.CloseIdleConnections() }
 // Address is the host and port in the credentials.
 func (n *Node) Address() string { return n.address }
 
+// KeyName is that of the credentials, or "" if they are a token.
+func (n *Node) KeyName() string { return n.connection.KeyName }
+
 // Origin is the start of the node's URLs.
 func (n *Node) Origin() string {
 	if n.connection.Plaintext {

@@ -48,7 +48,7 @@ func Parse(text, loopback string) (Locator, error) {
 	}
 	address = strings.TrimSuffix(address, "/")
 	if strings.ContainsAny(address, "/?#@") && l.IsHTTP() {
-		return Locator{}, fault.New(fault.Invalid, "an HTTP address takes no path, query or password; write it like %s://localhost:8080", l.Scheme)
+		return Locator{}, fault.New(fault.Invalid, "an HTTP address takes no path, query or password; write it like %s://localhost:8080, and have callers add the path", l.Scheme)
 	}
 	if strings.Trim(address, "0123456789") == "" {
 		address = ":" + address

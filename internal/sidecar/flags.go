@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -70,26 +71,35 @@ func remedy(flag *pflag.Flag, err error) string {
 }
 
 func whereAndRemedy(kind, key string, flags *pflag.FlagSet) string {
-	const near = 2
 	where := "in [[" + kind + "]]"
 	if kind == "" {
 		where = "above the first [[expose]] or [[connect]]"
 	}
+	if nearest := NearestFlag(flags, key); nearest != "" {
+		return where + "; did you mean " + strconv.Quote(nearest) + "?"
+	}
 	var known []string
-	nearest, least := "", near+1
+	flags.VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
+	return where + "; the keys there are " + strings.Join(known, ", ")
+}
+
+// NearestFlag returns the flag that an unknown name was probably meant for, or "": one
+// that is a slip away, or else one that begins as the name does, as with Azure's longer names.
+func NearestFlag(flags *pflag.FlagSet, name string) (nearest string) {
+	const near, stem = 2, 8
+	least, alike := min(near, len(name)/2)+1, ""
 	flags.VisitAll(func(flag *pflag.Flag) {
-		known = append(known, flag.Name)
-		if len(key) > len(flag.Name)+near {
+		if strings.HasPrefix(name, flag.Name+"-") || len(flag.Name) >= stem && strings.HasPrefix(name, flag.Name[:stem]) {
+			alike = cmp.Or(alike, flag.Name)
+		}
+		if len(name) > len(flag.Name)+near {
 			return
 		}
-		if edits := distance(key, flag.Name); edits < least {
+		if edits := distance(name, flag.Name); edits < least {
 			nearest, least = flag.Name, edits
 		}
 	})
-	if nearest != "" {
-		return where + "; did you mean " + strconv.Quote(nearest) + "?"
-	}
-	return where + "; the keys there are " + strings.Join(known, ", ")
+	return cmp.Or(nearest, alike)
 }
 
 // distance is Levenshtein's.

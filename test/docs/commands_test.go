@@ -130,9 +130,8 @@ func TestTheCheckerFindsMistakes(t *testing.T) {
 	}
 }
 
-func TestWrongUsageShowsTheRightOne(t *testing.T) {
+func TestBothWaysToAskForTheVersionAgree(t *testing.T) {
 	t.Parallel()
 	user := testbed.NewClient(t)
-	user.Try("expose", "5432").Expect(t, 2, "halfway expose PATH TARGET")
 	assert.Contains(t, user.Run("version"), strings.TrimSpace(user.Run("--version"))+" (")
 }

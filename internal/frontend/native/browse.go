@@ -12,6 +12,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/gate"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/wire"
 	"example.com/halfway/registry"
 )
 
@@ -46,7 +47,7 @@ func (b *Browser) Serve(w http.ResponseWriter, r *http.Request, call *gate.Call)
 	}
 	page, err := b.page(r, call, call.Path)
 	if errors.Is(err, fault.NotFound) {
-		return errNothingAt(r) // not with the leaf's own spelling, which would give it away
+		return errNothingAt(r, call) // not with the leaf's own spelling, which would give it away
 	}
 	if err != nil {
 		return err
@@ -76,14 +77,22 @@ func Unserved(r *http.Request, call *gate.Call) error {
 	case call.Refusal != nil && (!call.Anonymous || !reading):
 		return call.Refusal
 	case call.Leaf != nil && !call.Leaf.Reserved && call.Grant.Covers(call.Path):
-		return fault.New(fault.NotAllowed, "/%s is of kind %s, which has no such operation", call.Path, call.Leaf.Kind)
+		remedy := ""
+		if call.Leaf.Kind == wire.KindStream {
+			remedy = "; reach it with `halfway connect`, or expose a web server as http://HOST:PORT to give it a URL"
+		}
+		return fault.New(fault.NotAllowed, "/%s is of kind %s, which has no such operation%s", call.Path, call.Leaf.Kind, remedy)
 	default:
-		return errNothingAt(r)
+		return errNothingAt(r, call)
 	}
 }
 
-func errNothingAt(r *http.Request) error {
-	return fault.New(fault.NotFound, "there is nothing at %.300q that you may see; check the name with: halfway ls", r.URL.Path)
+func errNothingAt(r *http.Request, call *gate.Call) error {
+	remedy := "check the name with: halfway ls"
+	if call.Anonymous {
+		remedy = "if it is private, the Authorization header must be just the text from: halfway token PATH"
+	}
+	return fault.New(fault.NotFound, "there is nothing at %.300q that you may see; %s", r.URL.Path, remedy)
 }
 
 func (b *Browser) page(r *http.Request, call *gate.Call, path names.Path) (registry.Page, error) {
