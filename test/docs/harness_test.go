@@ -1,5 +1,6 @@
 // Package docs_test holds the manual to the product: it runs the commands of the
-// README and the recipes, and checks the commands and links of every page.
+// README, the recipes and most topics, makes users' mistakes, and checks the commands
+// and links of every page.
 package docs_test
 
 import (

@@ -116,7 +116,7 @@ func TestALaptopReceivesAWebhook(t *testing.T) {
 func TestCurlAndGoReachSeveralSites(t *testing.T) {
 	k := newKitchen(t, "Reach APIs at several sites")
 	k.swaps = []string{":8081", ":" + startWebServer(t, "lyon"), ":8082", ":" + startWebServer(t, "oslo"), "1080", strconv.Itoa(testbed.FreePorts(t, 1))}
-	k.setenv("cloud", "CURL_CA_BUNDLE="+k.startRelay())
+	k.startRelay()
 	k.follow(0)
 	assert.Contains(t, k.follow(1), "lyon: GET /stock", "oslo: GET /stock")
 
