@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"net/http"
 	"testing"
@@ -33,4 +35,12 @@ func TestExchangesAndReplaysAreBounded(t *testing.T) {
 		kept := r.List().Exchanges
 		assert.Equal(t, "the oldest that is kept", [2]int64{int64(len(kept)), kept[len(kept)-1].ID}, [2]int64{1000, 2})
 	})
+}
+
+func TestACompressedBodyIsShownInPart(t *testing.T) {
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	assert.Must(packer.Write(bytes.Repeat([]byte("x"), 5<<20)))(t)
+	assert.OK(t, packer.Close())
+	assert.Equal(t, "what is shown", len(capture{header: http.Header{"Content-Encoding": {"gzip"}}, kept: packed.Bytes()}.message().Text), 4<<20)
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"strings"
@@ -19,6 +21,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"example.com/halfway/internal/crowd"
+	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/console"
 	"example.com/halfway/internal/keys"
@@ -26,6 +29,7 @@ import (
 	"example.com/halfway/internal/oneway"
 	"example.com/halfway/internal/testbed/assert"
 	"example.com/halfway/internal/wire"
+	"example.com/halfway/relay"
 	"example.com/halfway/rendezvous"
 )
 
@@ -184,6 +188,7 @@ func TestWhatAnAgentFollowsAndIsOwed(t *testing.T) {
 				r.t.Fatalf("a name within the limit: %v", m.Error)
 			}
 		}
+		synctest.Wait()
 		resolve(limit)
 		refusedAs(r.t, "one more", c.next(wire.TypeReply).Err(), fault.Busy)
 
@@ -200,6 +205,75 @@ func TestWhatAnAgentFollowsAndIsOwed(t *testing.T) {
 		const beingWritten = 100
 		assert.Equal(r.t, "connected at the limit", connectedAfter(beingWritten) && connectedAfter(limit-beingWritten), true)
 		assert.Equal(r.t, "connected past it", connectedAfter(beingWritten+1), false)
+	})
+}
+
+func TestAnAgentsRequestsAtOnce(t *testing.T) {
+	onFakeClock(t, func(r rig) {
+		c, held := r.control(), make(chan struct{})
+		go func() { _ = r.directory.Update(r.t.Context(), func(*directory.Tx) error { <-held; return nil }) }()
+		synctest.Wait()
+		go func() {
+			for i := range 100 {
+				c.send(wire.Message{Type: wire.TypeListen, Path: names.MustParse(fmt.Sprint(i)), Instance: fmt.Sprint(i), Listen: &wire.Listen{Kind: wire.KindStream}})
+			}
+		}()
+		synctest.Wait()
+		assert.Equal(r.t, "requests begun", r.relay.rendezvous.Usage(rendezvous.ResourceListeners)[r.namespace], 64)
+		close(held)
+		for range 100 {
+			assert.OK(r.t, c.next(wire.TypeReply).Err())
+		}
+	})
+}
+
+// slowUpgrade holds an agent's place without the memory of a connection.
+type slowUpgrade struct {
+	http.ResponseWriter
+	until context.Context
+}
+
+func (s slowUpgrade) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	<-s.until.Done()
+	return nil, nil, net.ErrClosed
+}
+
+func TestANamespacesAgents(t *testing.T) {
+	onFakeClock(t, func(neighbour rig) {
+		greedy := neighbour.tenant("greedy")
+		request, grant := httptest.NewRequest(http.MethodGet, wire.ControlPath, nil), greedy.grant()
+		request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}, "Sec-Websocket-Version": {"13"}, "Sec-Websocket-Key": {"AAAAAAAAAAAAAAAAAAAAAA=="}}
+		for range 20_000 - 1 {
+			go func() {
+				_ = greedy.relay.rendezvous.ServeControl(slowUpgrade{httptest.NewRecorder(), greedy.t.Context()}, request, grant, "")
+			}()
+		}
+		synctest.Wait()
+		greedy.control()
+		_, err := greedy.webSocket(wire.ControlPath)
+		assert.Equal(greedy.t, "one more", fmt.Sprint(err), "429")
+		neighbour.control()
+	})
+}
+
+func TestAConsumerSpreadsOverSoManyListeners(t *testing.T) {
+	onFakeClock(t, func(r rig) {
+		for i := range 20 {
+			assert.Must(r.tryListen("many", fmt.Sprint(i), wire.Listen{Kind: wire.KindStream, Shared: true}, func(ctx context.Context, stream *relay.Stream, peer wire.Peer) {
+				stream.Confirm()
+				stopped(ctx, stream, peer)
+			}))(r.t)
+		}
+		consumer := r.relay.ends.consumer(r.namespace)
+		for range 32 {
+			assert.Must(consumer.Open(r.t.Context(), names.MustParse("many"), wire.StreamHeader{}))(r.t)
+			synctest.Wait()
+		}
+		links := consumer.Names()["many"].Links
+		assert.Equal(r.t, "links", len(links), 16)
+		for _, link := range links {
+			assert.Equal(r.t, "streams on each", link.Streams, 2)
+		}
 	})
 }
 

@@ -177,13 +177,14 @@ func TestATenantsCallersDisplaceOnlyEachOther(t *testing.T) {
 	assert.Contains(t, greedy.node.Metrics(), fmt.Sprintf("halfway_public_callers %d\n", limit))
 }
 
-// flowPort returns a new public UDP port, which answers a datagram with its length and its flow's name.
+// flowPort returns a new public UDP port.
 func (u user) flowPort(t *testing.T, path string) (address string, p *listener.PacketConn) {
 	p = assert.Must(listener.ListenPacket(t.Context(), u.node.Credentials(u.Client), path, listener.Public()))(t)
 	t.Cleanup(func() { p.Shutdown(ended()) })
 	return onLoopback(p.PublicPort()), p
 }
 
+// answerFlows answers each datagram with its length and its flow's name.
 func answerFlows(p *listener.PacketConn) {
 	buffer := make([]byte, 1<<16)
 	for n, from, err := p.ReadFrom(buffer); err == nil; n, from, err = p.ReadFrom(buffer) {
@@ -248,8 +249,7 @@ func TestATenantsStalledFlowsDropOnlyItsOwnDatagrams(t *testing.T) {
 		if strings.HasPrefix(exchange(probe, "x"), "1 ") {
 			return true
 		}
-		exchange(probe, "")
-		probe = newFlow(t, live)
+		probe = newFlow(t, live) // the old one is still owed an answer
 		return false
 	})
 	assert.Contains(t, exchange(newFlow(t, other), datagram), "65507 ")
