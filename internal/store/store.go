@@ -21,7 +21,8 @@ var (
 	// Nothing was written.
 	ErrConflict = errors.New("store: another writer got there first")
 	// ErrDamaged is returned by a read that meets bytes that fail their checksum.
-	// Other keys may still be read.
+	// Other keys may still be read. A damaged key may outlast its deletion, and
+	// a commit that puts one may fail so.
 	ErrDamaged = errors.New("store: the stored bytes are damaged")
 	// ErrFull is in the error of a Commit that found no space at all. No Commit
 	// that succeeds afterwards is overtaken by that one.
@@ -68,3 +69,6 @@ func PrefixEnd(prefix []byte) []byte {
 
 // MessagePrefix starts every key of a namespace's entities and messages.
 func MessagePrefix(namespace string) []byte { return []byte("m" + namespace + "/") }
+
+// IsMessageKey reports whether key is under the MessagePrefix of some namespace.
+func IsMessageKey(key []byte) bool { return len(key) > 0 && key[0] == 'm' }

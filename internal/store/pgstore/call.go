@@ -20,7 +20,11 @@ const (
 	codeLockWait = "55P03"
 	codeDiskFull = "53100"
 	codeDamaged  = "XX001"
-	codeReadOnly = "25006"
+	codeBadIndex = "XX002"
+	// A prepared statement is there already, or is gone.
+	codeTakenStatement = "42P05"
+	codeLostStatement  = "26000"
+	codeReadOnly       = "25006"
 )
 
 // fullPause is how long Room fails after the server has run out of space.
@@ -76,13 +80,19 @@ func (s *Store) translate(err error) error {
 		return store.ErrConflict
 	case code == codeDeadlock, code == codeLockWait:
 		return fault.New(fault.Busy, "the node's database is busy; try again")
-	case code == codeDamaged:
-		s.log.Error("PostgreSQL's data is damaged; check its disk", "error", err)
+	case code == codeDamaged, code == codeBadIndex:
+		s.damageLog.Do(func() {
+			s.log.Error("PostgreSQL's data is damaged; check its disk", "error", err)
+		})
 		return store.ErrDamaged
 	case code == codeDiskFull:
-		s.log.Error("PostgreSQL's disk is full; new messages are refused", "error", err)
+		if s.Room(0) == nil {
+			s.log.Error("PostgreSQL's disk is full; new messages are refused", "error", err)
+		}
 		s.fullAt.Store(new(time.Now()))
-		return s.Room(0)
+		return fault.New(fault.Unavailable, "%w; free space on the disk of the node's database", store.ErrFull)
+	case code == codeTakenStatement, code == codeLostStatement:
+		return fault.New(fault.Invalid, "the node's database is behind a pooler that shares sessions; connect directly, or put the pooler in session mode")
 	// No answer; a lost connection; no resources; a shutdown; a primary no more.
 	case code == "", strings.HasPrefix(code, "08"), strings.HasPrefix(code, "53"), strings.HasPrefix(code, "57"), strings.HasPrefix(code, "25P"), code == codeReadOnly:
 		return s.unreachable(err)
@@ -109,7 +119,7 @@ func (s *Store) unreachable(cause error) error {
 // fails only for a while after the server has run out.
 func (s *Store) Room(int64) error {
 	if at := s.fullAt.Load(); at != nil && time.Since(*at) < fullPause {
-		return fault.New(fault.Quota, "the disk of the node's database is full, so it takes no new messages; receive or purge some, or free space there")
+		return fault.New(fault.Quota, "the disk of the node's database is full, so it takes no new messages; free space there")
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"math"
 	"slices"
@@ -12,8 +13,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/store"
 )
 
@@ -37,6 +40,17 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	}
 	c, w := arrangeConditions(batch.Conditions), arrangeWrites(batch.Ops)
 	limit := s.timeout + time.Duration(batch.Size()>>20)*timePerMiB + time.Duration(len(batch.Ops))*timePerOp
+	err := s.commit(ctx, c, w, limit)
+	if !errors.Is(err, store.ErrDamaged) {
+		return err
+	}
+	if w, err = s.spareDamage(ctx, w); err != nil {
+		return err
+	}
+	return s.commit(ctx, c, w, limit)
+}
+
+func (s *Store) commit(ctx context.Context, c conditionColumns, w writeColumns, limit time.Duration) error {
 	arguments := [][]byte{
 		array(pgtype.ByteaOID, c.keys), array(pgtype.ByteaOID, c.values), array(pgtype.BoolOID, c.shared), array(pgtype.Int4OID, c.slots),
 		array(pgtype.ByteaOID, w.rangeStarts), array(pgtype.ByteaOID, w.rangeEnds),
@@ -53,11 +67,26 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 		}
 		for attempt := 0; ; attempt++ {
 			_, err := conn.PgConn().ExecPrepared(ctx, name, arguments, []int16{pgx.BinaryFormatCode}, nil).Close()
+			if conn.PgConn().CustomData()[unconfirmed] != nil {
+				delete(conn.PgConn().CustomData(), unconfirmed)
+				return fault.New(fault.Unavailable, "the standby of the node's database has not confirmed a write; try again")
+			}
 			if sqlState(err) != codeDeadlock || attempt == deadlockRetries {
 				return err
 			}
 		}
 	})
+}
+
+// unconfirmed marks a connection whose commit may be on the primary alone.
+const unconfirmed = "halfway unconfirmed"
+
+// noteUnconfirmed hears that a wait for the synchronous standby was cancelled.
+// PostgreSQL then only warns, and reports the commit as a success.
+func noteUnconfirmed(conn *pgconn.PgConn, notice *pgconn.Notice) {
+	if notice.Routine == "SyncRepWaitForLSN" {
+		conn.CustomData()[unconfirmed] = true
+	}
 }
 
 // extendWhileBusy gives a commit more time for as long as the server is seen at work

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/time/rate"
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/store"
@@ -26,6 +27,7 @@ const (
 	connectTimeout     = 3 * time.Second
 	migrationTimeout   = time.Minute
 	defaultConnections = 16
+	cachedStatements   = 16
 )
 
 // Options tunes a Store. The zero value suits production.
@@ -49,6 +51,8 @@ type Store struct {
 	// so they must not hold every connection.
 	scans chan struct{}
 
+	damageLog rate.Sometimes // a search for the end of the damage meets it hundreds of times
+
 	explaining atomic.Bool               // errors go to the operator, so they carry the server's own words
 	away       atomic.Bool               // the last call could not reach the server
 	fullAt     atomic.Pointer[time.Time] // when the server last ran out of space
@@ -71,6 +75,8 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 		log:     cmp.Or(options.Logger, slog.Default()),
 		timeout: cmp.Or(options.Timeout, defaultTimeout),
 		scans:   make(chan struct{}, config.MaxConns/2),
+
+		damageLog: rate.Sometimes{Interval: time.Minute},
 	}
 	s.explaining.Store(true)
 	err = s.call(ctx, migrationTimeout, migrate)
@@ -105,6 +111,9 @@ func configure(url string) (*pgxpool.Config, error) {
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "halfway")
+	// A URL written for a pooler may ask for another mode, in which values come as text.
+	conn.DefaultQueryExecMode, conn.StatementCacheCapacity = pgx.QueryExecModeCacheStatement, cachedStatements
+	conn.OnNotice = noteUnconfirmed
 	if conn.ValidateConnect == nil { // of several hosts, find the primary
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
@@ -118,9 +127,10 @@ func prepareSession(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	_, err := conn.Exec(ctx, `
-		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+		SELECT set_config(name, CASE setting WHEN 'remote_apply' THEN setting ELSE 'on' END, false) FROM pg_settings WHERE name = 'synchronous_commit';
+		SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout');
+		SET client_min_messages = warning;
 		SET default_transaction_isolation = 'read committed';
-		SET statement_timeout = 0;
 		SET lock_timeout = '5s';
 		SET idle_in_transaction_session_timeout = '2min';
 		SET tcp_user_timeout = '2min';

@@ -38,7 +38,7 @@ func TestConformance(t *testing.T) {
 	// Defaults that the engine must override.
 	server := pgtest.Start(t, "default_transaction_isolation=serializable", "bytea_output=escape")
 	storetest.Run(t, func(t *testing.T) storetest.Opener {
-		url := server.NewDatabase()
+		url := server.NewDatabase() + "&default_query_exec_mode=simple_protocol&statement_cache_capacity=0"
 		return func() (store.Store, error) { return Open(t.Context(), url, Options{}) }
 	})
 }
@@ -69,6 +69,16 @@ func TestOpening(t *testing.T) {
 		err := open(t, server.NewDatabase(), Options{}).pool.QueryRow(t.Context(), "SHOW synchronous_commit").Scan(&setting)
 		if err != nil || setting != "on" {
 			t.Fatalf("synchronous_commit = %q, %v", setting, err)
+		}
+	})
+
+	t.Run("ASharedSessionIsNamed", func(t *testing.T) {
+		s := open(t, server.NewDatabase(), Options{})
+		if _, err := s.pool.Exec(t.Context(), "DEALLOCATE ALL"); err != nil { // as if a pooler had swapped it
+			t.Fatal(err)
+		}
+		if err := put(t, s, "k", nil); !strings.Contains(fmt.Sprint(err), "session mode") {
+			t.Fatal(err)
 		}
 	})
 

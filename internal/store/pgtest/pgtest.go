@@ -52,7 +52,17 @@ func Start(t T, settings ...string) *Server {
 // StartIn is Start, with the server's files under parent.
 func StartIn(t T, parent string, settings ...string) *Server {
 	t.Helper()
-	s := &Server{t: t, Password: rand.Text(), settings: settings}
+	s := newServer(t, parent, rand.Text(), settings)
+	passwordFile := s.WriteFile("password", s.Password)
+	s.run("initdb", "-D", s.DataDir(), "-U", "halfway", "--auth=scram-sha-256", "--pwfile", passwordFile, "--no-sync", "--no-locale", "-E", "UTF8")
+	s.Restart()
+	return s
+}
+
+// newServer gives a server an empty folder and an address.
+func newServer(t T, parent, password string, settings []string) *Server {
+	t.Helper()
+	s := &Server{t: t, Password: password, settings: settings}
 	// Not t.TempDir, which the server's user may not enter.
 	var err error
 	s.dir, err = os.MkdirTemp(parent, "halfway-pg-")
@@ -61,27 +71,41 @@ func StartIn(t T, parent string, settings ...string) *Server {
 		s.Crash()
 		os.RemoveAll(s.dir)
 	})
-	passwordFile := filepath.Join(s.dir, "password")
-	s.must(os.WriteFile(passwordFile, []byte(s.Password), 0o644))
 	if os.Geteuid() == 0 {
 		nobody, err := user.Lookup("nobody")
 		s.must(err)
 		uid, _ := strconv.Atoi(nobody.Uid)
 		gid, _ := strconv.Atoi(nobody.Gid)
 		s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-		s.must(os.Chown(s.dir, uid, gid))
 	}
-	initdb := s.command("initdb", "-D", s.DataDir(), "-U", "halfway", "--auth=scram-sha-256", "--pwfile", passwordFile, "--no-sync", "--no-locale", "-E", "UTF8")
-	if output, err := initdb.CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, output)
-	}
-
+	s.own(s.dir)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	s.must(err)
 	s.Address = listener.Addr().String()
 	s.must(listener.Close())
-	s.Restart()
 	return s
+}
+
+func (s *Server) own(path string) {
+	if s.owner != nil {
+		s.must(os.Chown(path, int(s.owner.Uid), int(s.owner.Gid)))
+	}
+}
+
+// WriteFile makes a file that is the server's alone, and returns its path.
+func (s *Server) WriteFile(name, text string) string {
+	s.t.Helper()
+	path := filepath.Join(s.dir, name)
+	s.must(os.WriteFile(path, []byte(text), 0o600))
+	s.own(path)
+	return path
+}
+
+func (s *Server) run(program string, args ...string) {
+	s.t.Helper()
+	if output, err := s.command(program, args...).CombinedOutput(); err != nil {
+		s.t.Fatalf("%s: %v\n%s", program, err, output)
+	}
 }
 
 // Program returns the path of one of PostgreSQL's programs. Debian keeps most of
@@ -108,8 +132,23 @@ func (s *Server) URL(database string) string {
 // NewDatabase creates an empty database and returns its URL.
 func (s *Server) NewDatabase() string {
 	s.t.Helper()
+	return s.newDatabase("")
+}
+
+// NewDatabaseIn is NewDatabase, with its tables under parent.
+func (s *Server) NewDatabaseIn(parent string) string {
+	s.t.Helper()
+	folder, err := os.MkdirTemp(parent, "tables")
+	s.must(err)
+	s.own(folder)
+	s.must(Exec(s.URL("postgres"), fmt.Sprintf("CREATE TABLESPACE %s LOCATION '%s'", filepath.Base(folder), folder)))
+	return s.newDatabase(" TABLESPACE " + filepath.Base(folder))
+}
+
+func (s *Server) newDatabase(options string) string {
+	s.t.Helper()
 	name := "test_" + strings.ToLower(rand.Text())
-	s.must(Exec(s.URL("postgres"), "CREATE DATABASE "+name))
+	s.must(Exec(s.URL("postgres"), "CREATE DATABASE "+name+options))
 	return s.URL(name)
 }
 
@@ -167,10 +206,12 @@ func (s *Server) end(signal syscall.Signal) {
 	}
 }
 
-// Restart stops the server if it runs, starts it, and waits until it answers.
-func (s *Server) Restart() {
+// Restart stops the server if it runs, starts it with any further settings, and
+// waits until it answers.
+func (s *Server) Restart(settings ...string) {
 	s.t.Helper()
 	s.Stop()
+	s.settings = append(s.settings[:len(s.settings):len(s.settings)], settings...)
 	host, port, _ := net.SplitHostPort(s.Address)
 	args := []string{"-D", s.DataDir(), "-h", host, "-p", port, "-k", ""}
 	for _, setting := range s.settings {
