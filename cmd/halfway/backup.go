@@ -20,7 +20,8 @@ type backupResult struct {
 }
 
 func backupCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var skipDamaged bool
+	command := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save everything that a running node stores",
 		Long: "Save everything that a running node stores: its CA, keys, entities and messages, as they were at one moment. " +
@@ -31,16 +32,18 @@ func backupCommand(a *app) *cobra.Command {
 			if path == "-" && isTerminal(a.stdout) {
 				return fault.New(fault.Invalid, "a backup holds secrets and is not text; name a file, or pipe it to a command")
 			}
-			summary, err := takeBackup(command.Context(), a, path)
+			summary, err := takeBackup(command.Context(), a, path, skipDamaged)
 			if err != nil || path == "-" {
 				return interrupted(command.Context(), err)
 			}
 			return a.printLine(backupResult{path, summary}, "Saved %d records (%s) in %s.", summary.Records, showSize(summary.Bytes), path)
 		},
 	}
+	command.Flags().BoolVar(&skipDamaged, "skip-damaged", false, "leave out messages that cannot be read; stop senders and receivers first")
+	return command
 }
 
-func takeBackup(ctx context.Context, a *app, path string) (summary backup.Summary, err error) {
+func takeBackup(ctx context.Context, a *app, path string, skipDamaged bool) (summary backup.Summary, err error) {
 	n, err := a.node()
 	if err != nil {
 		return summary, err
@@ -49,6 +52,9 @@ func takeBackup(ctx context.Context, a *app, path string) (summary backup.Summar
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.Origin()+node.BackupPath, nil)
 	if err != nil {
 		return summary, err
+	}
+	if skipDamaged {
+		request.URL.RawQuery = node.BackupSkipDamaged
 	}
 	response, err := n.Do(request)
 	if err != nil {

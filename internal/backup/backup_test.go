@@ -74,7 +74,7 @@ func TestSourcesAreMerged(t *testing.T) {
 	first := storeWith(t, map[string]string{"d": "1", "ma": "stale"})
 	further := storeWith(t, map[string]string{"d": "another cluster's", "ma": "2", "mb": "another namespace's"})
 	restored := storeWith(t, nil)
-	_, err := Restore(t.Context(), restored, bytes.NewReader(backupOf(t, Source{Store: first}, Source{further, []byte("ma")})), unchanged)
+	_, err := Restore(t.Context(), restored, bytes.NewReader(backupOf(t, Source{Store: first}, Source{Store: further, Prefix: []byte("ma")})), unchanged)
 	assert.OK(t, err)
 	if !sameEntries(t, restored, storeWith(t, map[string]string{"d": "1", "ma": "2"})) {
 		t.Errorf("restored %q", storetest.Dump(t, restored, "", ""))

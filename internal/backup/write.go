@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/store"
 )
 
@@ -16,6 +17,19 @@ import (
 type Source struct {
 	Store  store.Store
 	Prefix []byte
+	// Skipped, if set, has damaged messages left out, and hears of their keys.
+	Skipped func(store.Span)
+}
+
+func (s Source) skip(keys store.Span) error {
+	switch {
+	case !store.IsMessageKey(keys.Start):
+		return fault.New(fault.Internal, "%w, among them keys or names; restore an earlier backup", store.ErrDamaged)
+	case s.Skipped == nil:
+		return fault.New(fault.Internal, "%w; to save the rest, pass --skip-damaged", store.ErrDamaged)
+	}
+	s.Skipped(keys)
+	return nil
 }
 
 // Write streams a backup to w. Each source is read in one consistent state, which
@@ -38,13 +52,14 @@ func Write(ctx context.Context, w io.Writer, sources ...Source) error {
 	number(time.Now().Unix())
 	for _, source := range sources {
 		var writeErr error
-		err := source.Store.Scan(ctx, source.Prefix, store.PrefixEnd(source.Prefix), func(key, value []byte) bool {
+		keys := store.Span{Start: source.Prefix, End: store.PrefixEnd(source.Prefix)}
+		err := store.ScanAround(ctx, source.Store, keys, func(key, value []byte) bool {
 			if key[0] != ownKeys {
 				_ = field(key)
 				writeErr = field(value)
 			}
 			return writeErr == nil
-		})
+		}, source.skip)
 		if err = errors.Join(err, writeErr); err != nil {
 			return err
 		}

@@ -23,6 +23,9 @@ import (
 // BackupPath answers the operator's GET with a backup.
 const BackupPath = wire.APIPrefix + "backup"
 
+// BackupSkipDamaged in its query has messages that cannot be read left out.
+const BackupSkipDamaged = "skip-damaged"
+
 // backupStall is how long a backup's reader may pause. While it runs, the store
 // cannot free the space of deleted messages.
 const backupStall = time.Minute
@@ -52,6 +55,11 @@ func (n *Node) serveBackup(w http.ResponseWriter, r *http.Request, call *gate.Ca
 	}
 	audit := n.audit.With("key", call.Grant.KeyName, "from", call.Caller.Addr())
 	audit.Info("backup started")
+	if r.URL.Query().Has(BackupSkipDamaged) {
+		for i := range sources {
+			sources[i].Skipped = func(keys store.Span) { audit.Warn("backup skipped damaged records", "keys", keys) }
+		}
+	}
 	body := &backupBody{w: w}
 	if err = backup.Write(ctx, body, sources...); err == nil {
 		audit.Info("backup finished")

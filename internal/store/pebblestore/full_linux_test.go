@@ -119,3 +119,23 @@ func TestAFailedSyncIsNotRepeated(t *testing.T) {
 		}
 	}
 }
+
+// crowdedFiles has no descriptor to give at first.
+type crowdedFiles struct {
+	vfs.FS
+	refusals int
+}
+
+func (c *crowdedFiles) OpenReadWrite(name string, category vfs.DiskWriteCategory, _ ...vfs.OpenOption) (vfs.File, error) {
+	if c.refusals--; c.refusals >= 0 {
+		return nil, syscall.EMFILE
+	}
+	return c.FS.OpenReadWrite(name, category)
+}
+
+func TestANewLogWaitsForADescriptor(t *testing.T) {
+	files := &patientFiles{FS: &crowdedFiles{vfs.NewMem(), 2}}
+	assert.OK(t, assert.Must(files.Create("1.log", vfs.WriteCategoryUnspecified))(t).Close())
+	assert.OK(t, assert.Must(files.ReuseForWrite("1.log", "2.log", vfs.WriteCategoryUnspecified))(t).Close())
+	assert.Same(t, "the files", assert.Must(files.List(""))(t), []string{"2.log"})
+}

@@ -62,9 +62,19 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	disk := watchDisk(files, dir, options.MinFreeBytes, log)
 
 	s := &Store{options: tune(cmp.Or(options.MemTableBytes, defaultMemTableBytes)), log: logger{log}, lock: lock, disk: disk}
-	s.files = &patientFiles{FS: files, disk: disk, log: log}
+	s.blocks = &badBlocks{FS: files, log: log}
+	s.files = &patientFiles{FS: s.blocks, disk: disk, log: log}
 	s.logs = &logFiles{FS: s.files, disk: disk, usualBytes: int64(s.options.MemTableSize)}
-	s.options.FS, s.options.Lock, s.options.Logger, s.options.EventListener = s.logs, lock, s.log, s.log.events()
+	s.options.FS, s.options.Lock, s.options.Logger = s.logs, lock, s.log
+	s.options.EventListener = &pebble.EventListener{
+		// By default Pebble ends the process, which would stop all for one bad block.
+		DataCorruption: func(info pebble.DataCorruptionInfo) { _ = s.blocks.note(info.Details) },
+		BackgroundError: func(err error) {
+			if !noSpace(err) && !errors.Is(s.blocks.note(err), store.ErrDamaged) { // which are logged once
+				s.log.Errorf("%v", err)
+			}
+		},
+	}
 	writable := s.canRecover()
 	if writable {
 		err = s.openForWriting()
@@ -155,20 +165,6 @@ func tune(memTableBytes uint64) *pebble.Options {
 
 // logger passes Pebble's messages to slog.
 type logger struct{ log *slog.Logger }
-
-func (l logger) events() *pebble.EventListener {
-	return &pebble.EventListener{
-		// By default Pebble ends the process, which would stop all for one bad block.
-		DataCorruption: func(info pebble.DataCorruptionInfo) {
-			l.log.Error("a file of the store is damaged; check the disk", "file", info.Path, "detail", info.Details.Error())
-		},
-		BackgroundError: func(err error) {
-			if !noSpace(err) { // which has been logged once
-				l.Errorf("%v", err)
-			}
-		},
-	}
-}
 
 func (l logger) Infof(format string, args ...any) {
 	l.log.Debug("store event", "detail", fmt.Sprintf(format, args...))

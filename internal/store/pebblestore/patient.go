@@ -65,7 +65,7 @@ func (p *patientFiles) persist(attempt func() error) error {
 
 func (p *patientFiles) persistToOpen(open func() (vfs.File, error)) (file vfs.File, err error) {
 	err = p.persist(func() error {
-		file, err = open()
+		file, err = awaitDescriptor(open)
 		return err
 	})
 	if err != nil {
@@ -74,16 +74,27 @@ func (p *patientFiles) persistToOpen(open func() (vfs.File, error)) (file vfs.Fi
 	return patientFile{file, p}, nil
 }
 
+// awaitDescriptor waits while connections have taken every descriptor.
+func awaitDescriptor(open func() (vfs.File, error)) (vfs.File, error) {
+	for {
+		if file, err := open(); !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+			return file, err
+		}
+		time.Sleep(spaceRetry)
+	}
+}
+
 func (p *patientFiles) Unwrap() vfs.FS { return p.FS }
 
 func (p *patientFiles) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	create := func() (vfs.File, error) { return p.FS.Create(name, category) }
 	if !strings.HasSuffix(name, ".sst") && !strings.HasSuffix(name, ".blob") {
-		return p.persistToOpen(func() (vfs.File, error) { return p.FS.Create(name, category) })
+		return p.persistToOpen(create)
 	}
 	if p.refusedWithin(tableRetry) {
 		time.Sleep(tableRetry)
 	}
-	file, err := p.FS.Create(name, category)
+	file, err := awaitDescriptor(create)
 	if p.refused(err); err != nil {
 		return nil, err
 	}
@@ -91,7 +102,11 @@ func (p *patientFiles) Create(name string, category vfs.DiskWriteCategory) (vfs.
 }
 
 func (p *patientFiles) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return p.persistToOpen(func() (vfs.File, error) { return p.FS.ReuseForWrite(old, name, category) })
+	// In two steps, since the first cannot be repeated.
+	if err := p.Rename(old, name); err != nil {
+		return nil, err
+	}
+	return p.persistToOpen(func() (vfs.File, error) { return p.OpenReadWrite(name, category) })
 }
 
 func (p *patientFiles) Rename(old, name string) error {

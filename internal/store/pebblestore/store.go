@@ -22,6 +22,7 @@ type Store struct {
 	log     logger
 	lock    *pebble.Lock
 	disk    *diskWatch
+	blocks  *badBlocks
 	files   *patientFiles
 	logs    *logFiles
 
@@ -100,7 +101,7 @@ func (s *Store) GetMany(ctx context.Context, keys [][]byte) (values [][]byte, er
 		}
 	}
 	if err := iter.Close(); err != nil {
-		return nil, fmt.Errorf("read from the store: %w", damage(err))
+		return nil, fmt.Errorf("read from the store: %w", s.blocks.note(err))
 	}
 	return values, nil
 }
@@ -112,18 +113,10 @@ func (s *Store) lookup(key []byte) ([]byte, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read from the store: %w", damage(err))
+		return nil, fmt.Errorf("read from the store: %w", s.blocks.note(err))
 	}
 	kept := append([]byte{}, value...)
-	return kept, damage(closer.Close()) // which is where a bad value is reported
-}
-
-// damage marks an error that says that stored bytes are wrong or gone.
-func damage(err error) error {
-	if pebble.IsCorruptionError(err) {
-		return fmt.Errorf("%w: %w", store.ErrDamaged, err)
-	}
-	return err
+	return kept, s.blocks.note(closer.Close()) // which is where a bad value is reported
 }
 
 // Scan implements store.Store.
@@ -142,7 +135,7 @@ func (s *Store) Scan(ctx context.Context, start, end []byte, visit func(key, val
 	if err != nil {
 		return fmt.Errorf("scan the store: %w", err)
 	}
-	defer func() { err = damage(errors.Join(err, iter.Close())) }()
+	defer func() { err = s.blocks.note(errors.Join(err, iter.Close())) }()
 	for ok := iter.First(); ok; ok = iter.Next() {
 		if err := ctx.Err(); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/store"
 	"example.com/halfway/internal/store/storetest"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestConformance(t *testing.T) {
@@ -77,7 +78,7 @@ func TestABadBlockSpoilsOnlyItsOwnValues(t *testing.T) {
 	s := reopen()
 	var batch store.Batch
 	for _, key := range []string{"a", "b", "c"} {
-		batch.Put([]byte(key), bytes.Repeat([]byte(key), 100_000))
+		batch.Put([]byte(key), bytes.Repeat([]byte(key), 33_000))
 	}
 	err := errors.Join(s.Commit(t.Context(), &batch), s.db.Flush(), s.Close())
 	files, _ := filepath.Glob(filepath.Join(dir, "*.blob"))
@@ -97,6 +98,29 @@ func TestABadBlockSpoilsOnlyItsOwnValues(t *testing.T) {
 			t.Errorf("%s: %v, and in a scan %v", key, got, scanned)
 		}
 	}
+	for bad := range s.blocks.known.Range {
+		if bad.(block).offset <= 0 {
+			t.Errorf("the block's place was not understood: %v", bad)
+		}
+	}
+}
+
+func TestAScanGoesAroundBadBlocks(t *testing.T) {
+	dir := t.TempDir()
+	reopen := func() *Store {
+		return assert.Must(Open(t.Context(), dir, Options{Logger: slog.New(slog.DiscardHandler)}))(t)
+	}
+	s := reopen()
+	assert.OK(t, s.db.Flush()) // which keeps the format out of the first block
+	storetest.FillToDamage(t, s)
+	assert.OK(t, errors.Join(s.db.Flush(), s.Close()))
+	for _, file := range assert.Must(filepath.Glob(filepath.Join(dir, "*.sst")))(t) {
+		data := assert.Must(os.ReadFile(file))(t)
+		assert.OK(t, os.WriteFile(file, bytes.ReplaceAll(data, []byte(storetest.Spot), bytes.ToUpper([]byte(storetest.Spot))), 0o600))
+	}
+	s = reopen()
+	defer s.Close()
+	storetest.CheckAroundDamage(t, s)
 }
 
 func TestRoomAndBallastFollowFreeSpace(t *testing.T) {
