@@ -18,54 +18,54 @@ import (
 
 var seed = flag.Uint64("seed", 1, "of the order of faults, and of which node each request goes to")
 
-func (l *ledger) killOwner() {
-	owner := l.nodes[l.owner("default")]
+func (w *workload) killOwner() {
+	owner := w.nodes[w.owner("default")]
 	owner.Kill()
 	time.Sleep(100 * time.Millisecond) // for answers that were on their way
-	l.progress()
+	w.progress()
 	owner.Restart()
 }
 
-func (l *ledger) freezeOwner() {
-	owner := l.nodes[l.owner("default")]
+func (w *workload) freezeOwner() {
+	owner := w.nodes[w.owner("default")]
 	owner.Signal(syscall.SIGSTOP)
 	time.Sleep(time.Second)
-	l.progress()
+	w.progress()
 	owner.Signal(syscall.SIGCONT)
 }
 
 // cutOffOwner holds back one of its commits until another node has taken over and
 // written in the same place. The next owner then reads what the store really has.
-func (l *ledger) cutOffOwner() {
-	l.hoarding.Store(true)
-	line := l.lines[l.owner("default")]
-	l.progress()
+func (w *workload) cutOffOwner() {
+	w.hoarding.Store(true)
+	line := w.lines[w.owner("default")]
+	w.progress()
 	line.Pause()
 	time.Sleep(time.Second)
-	l.progress()
+	w.progress()
 	line.Resume()
-	testbed.Eventually(l, "the node has joined again", func() bool { return len(l.members()) == len(l.nodes) })
-	successor := l.nodes[l.owner("default")]
+	testbed.Eventually(w, "the node has joined again", func() bool { return len(w.members()) == len(w.nodes) })
+	successor := w.nodes[w.owner("default")]
 	successor.Stop()
 	successor.Restart()
-	l.hoarding.Store(false)
+	w.hoarding.Store(false)
 }
 
-func (l *ledger) crashDatabase() {
-	l.postgres.Crash()
-	l.postgres.Restart()
+func (w *workload) crashDatabase() {
+	w.postgres.Crash()
+	w.postgres.Restart()
 }
 
 func TestNothingIsLostUnderFaults(t *testing.T) {
 	t.Parallel()
-	l := startLedger(start(t), *seed)
-	faults := []func(){l.killOwner, l.freezeOwner, l.cutOffOwner, l.crashDatabase}
+	w := startWorkload(start(t), *seed)
+	faults := []func(){w.killOwner, w.freezeOwner, w.cutOffOwner, w.crashDatabase}
 	for _, i := range rand.New(rand.NewPCG(*seed, 0)).Perm(len(faults)) {
-		l.progress()
+		w.progress()
 		faults[i]()
 	}
-	l.progress()
-	for _, promise := range l.settle(testbed.Patience) {
+	w.progress()
+	for _, promise := range w.settle(testbed.Patience) {
 		t.Error(promise)
 	}
 }
@@ -78,10 +78,10 @@ func TestTheLedgerFailsWithoutFencing(t *testing.T) {
 		'IF stored IS DISTINCT', 'IF NOT condition_shared[i] AND stored IS DISTINCT'); END $$`))
 	// The commit that is held back may happen to be one that does no harm.
 	for range 5 {
-		l := startLedger(r, *seed)
-		l.progress()
-		l.cutOffOwner()
-		if broken := l.settle(10 * time.Second); len(broken) > 0 {
+		w := startWorkload(r, *seed)
+		w.progress()
+		w.cutOffOwner()
+		if broken := w.settle(10 * time.Second); len(broken) > 0 {
 			t.Logf("as it should: %s, and %d more", broken[0], len(broken)-1)
 			return
 		}
@@ -94,7 +94,7 @@ func TestTheLedgerFailsWithoutFencing(t *testing.T) {
 func TestRollingRestartUnderLoad(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	l := startLedger(r, *seed)
+	w := startWorkload(r, *seed)
 	progress, finish := r.tunnel("a", 0, 1)
 	for _, node := range r.nodes {
 		// Well inside the drain timeout: its agents have moved, and not been waited out.
@@ -102,14 +102,14 @@ func TestRollingRestartUnderLoad(t *testing.T) {
 			if status := node.Stop(); status != 0 {
 				t.Errorf("exit status %d", status)
 			}
-			l.progress()
+			w.progress()
 		})
 		progress()
 		node.Restart()
 		time.Sleep(time.Second) // for the agents to hear that it is back
 	}
 	finish()
-	for _, promise := range l.settle(testbed.Patience) {
+	for _, promise := range w.settle(testbed.Patience) {
 		t.Error(promise)
 	}
 }
