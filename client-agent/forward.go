@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -19,7 +18,6 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/locator"
 	"example.com/halfway/internal/names"
-	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/socket"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/relay"
@@ -40,10 +38,7 @@ type Forwarder struct {
 	bound   io.Closer
 	addr    net.Addr
 	kind    wire.Kind
-
-	ctx     context.Context // its end resets the connections
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	*callers
 }
 
 // Forward binds local, which is a port on loopback, HOST:PORT, udp://HOST:PORT or
@@ -74,7 +69,7 @@ func (c *Client) Forward(ctx context.Context, path, local string) (_ *Forwarder,
 		f.release()
 		return nil, err
 	}
-	f.ctx, f.cancel = context.WithCancel(context.Background())
+	f.callers = newCallers()
 	f.workers.Go(f.run)
 	return f, nil
 }
@@ -130,9 +125,7 @@ func (c *Client) reach(ctx context.Context, path names.Path) (*agent.Remote, fun
 func (f *Forwarder) run() {
 	switch bound := f.bound.(type) {
 	case net.Listener:
-		for conn := range port.Accept(bound, f.client.log) {
-			f.workers.Go(func() { f.serve(conn) })
-		}
+		f.accept(bound, f.client.log, f.serve)
 	case *net.UDPConn:
 		complaints := rate.Sometimes{Interval: time.Second}
 		(&datagram.Server{
@@ -157,12 +150,8 @@ func (f *Forwarder) serve(conn net.Conn) {
 		socket.Reset(conn, err)
 		return
 	}
-	defer context.AfterFunc(f.ctx, func() {
-		stream.Reset(nil)
-		socket.Reset(conn, nil)
-	})()
 	// A reason means that it was not one of the two programs that reset it.
-	if err := relay.Join(stream, conn); err != nil && fault.CodeOf(err) != fault.Internal && fault.CodeOf(err) != fault.Timeout {
+	if err := agent.Join(f.ctx, stream, conn); err != nil && fault.CodeOf(err) != fault.Internal && fault.CodeOf(err) != fault.Timeout {
 		f.client.log.Warn("a connection failed", "path", f.path, "error", err)
 	}
 }
@@ -211,8 +200,6 @@ func (f *Forwarder) Routes(ctx context.Context) iter.Seq[LinkStatus] {
 // does, and resets those that are left.
 func (f *Forwarder) Shutdown(ctx context.Context) {
 	_ = f.bound.Close()
-	defer context.AfterFunc(ctx, f.cancel)()
-	f.workers.Wait()
-	f.cancel()
+	f.drain(ctx)
 	f.release()
 }

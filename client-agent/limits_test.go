@@ -14,7 +14,7 @@ import (
 func TestAProxysCallerMustNameAHost(t *testing.T) {
 	for _, said := range [][]byte{{}, {socksVersion}} {
 		synctest.Test(t, func(t *testing.T) {
-			p := &Proxy{client: &Client{settings: settings{log: slog.New(slog.DiscardHandler)}}, ctx: t.Context()}
+			p := &Proxy{client: &Client{settings: settings{log: slog.New(slog.DiscardHandler)}}, callers: newCallers()}
 			near, far := net.Pipe()
 			go p.serve(far)
 			began := time.Now()

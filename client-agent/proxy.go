@@ -8,11 +8,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
-	"sync"
 	"time"
 
+	"example.com/halfway/internal/agent"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/locator"
 	"example.com/halfway/internal/names"
@@ -33,10 +31,7 @@ type Proxy struct {
 	requests  *port.Handoff
 	server    *http.Server
 	transport *http.Transport
-
-	ctx     context.Context // its end resets the connections
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	*callers
 }
 
 // Proxy binds local, which must be on loopback or a Unix socket, since callers show
@@ -53,7 +48,7 @@ func (c *Client) Proxy(ctx context.Context, root, local string) (_ *Proxy, err e
 	if err := c.check(ctx, p.root); err != nil {
 		return nil, errors.Join(err, p.listener.Close())
 	}
-	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.callers = newCallers()
 	p.requests = port.NewHandoff(p.listener.Addr())
 	p.transport = &http.Transport{
 		DialContext:        func(ctx context.Context, _, host string) (net.Conn, error) { return p.dial(ctx, host) },
@@ -64,11 +59,7 @@ func (c *Client) Proxy(ctx context.Context, root, local string) (_ *Proxy, err e
 		BaseContext: func(net.Listener) context.Context { return p.ctx },
 	}
 	p.workers.Go(func() { _ = p.server.Serve(p.requests) }) // it returns when shut down
-	p.workers.Go(func() {
-		for conn := range port.Accept(p.listener, c.log) {
-			p.workers.Go(func() { p.serve(conn) })
-		}
-	})
+	p.workers.Go(func() { p.accept(p.listener, c.log, p.serve) })
 	return p, nil
 }
 
@@ -130,78 +121,9 @@ func (p *Proxy) serve(conn net.Conn) {
 
 func (p *Proxy) join(target, conn net.Conn) {
 	stream, _ := target.(*relay.Stream)
-	defer context.AfterFunc(p.ctx, func() {
-		stream.Reset(nil)
-		socket.Reset(conn, nil)
-	})()
-	if err := relay.Join(stream, conn); err != nil {
+	if err := agent.Join(p.ctx, stream, conn); err != nil {
 		p.client.log.Debug("a connection was reset", "path", stream.RemoteAddr(), "error", err)
 	}
-}
-
-func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	switch {
-	case r.Method == http.MethodConnect:
-		p.tunnel(w, r)
-	case r.URL.Scheme != "http":
-		// All that a web page can send to this port has this form, whatever its Host says.
-		p.refuse(w, r, fault.New(fault.Forbidden, "this is a proxy, not a web server; set it as a program's HTTP or SOCKS5 proxy"))
-	case fromAnotherSite(r):
-		p.refuse(w, r, fault.New(fault.Forbidden, "a page of another site may not use this proxy; open the address yourself"))
-	default:
-		_ = http.NewResponseController(w).EnableFullDuplex() // it is HTTP/1
-		(&httputil.ReverseProxy{
-			Rewrite:   func(request *httputil.ProxyRequest) { request.Out.URL.RawQuery = r.URL.RawQuery },
-			Transport: p.transport, FlushInterval: -1, ErrorLog: p.server.ErrorLog, ErrorHandler: p.refuse,
-		}).ServeHTTP(w, r)
-	}
-}
-
-// fromAnotherSite reports whether a browser says that it asks on behalf of another host's page.
-func fromAnotherSite(r *http.Request) bool {
-	for _, name := range [...]string{"Origin", "Referer"} {
-		if page := r.Header.Get(name); page != "" {
-			if from, err := url.Parse(page); err != nil || wire.HostOnly(from.Host) != wire.HostOnly(r.Host) {
-				return true
-			}
-		}
-	}
-	return r.Header.Get("Sec-Fetch-Site") == "cross-site"
-}
-
-func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request) {
-	p.workers.Add(1) // the server's own count ends when the connection is taken
-	defer p.workers.Done()
-	target, err := p.dial(p.ctx, r.Host)
-	if err != nil {
-		p.refuse(w, r, err)
-		return
-	}
-	conn, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		socket.Reset(target, nil)
-		return
-	}
-	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	_, _ = target.Write(early) // the next write of either notices
-	_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
-	p.join(target, conn)
-}
-
-func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, err error) {
-	code := fault.CodeOf(err)
-	status := code.HTTPStatus()
-	switch {
-	case fault.Refused(err):
-		status = http.StatusForbidden
-	case code == fault.Internal:
-		status = http.StatusBadGateway
-	}
-	if r.Context().Err() == nil {
-		p.client.log.Warn("cannot serve a request", "host", r.Host, "error", err)
-	}
-	w.Header().Set(wire.ErrorHeader, string(code))
-	http.Error(w, err.Error(), status)
 }
 
 // Addr is the local address.
@@ -211,11 +133,9 @@ func (p *Proxy) Addr() net.Addr { return p.listener.Addr() }
 // does, and resets those that are left.
 func (p *Proxy) Shutdown(ctx context.Context) {
 	_ = p.listener.Close()
-	defer context.AfterFunc(ctx, p.cancel)()
 	if p.server.Shutdown(ctx) != nil {
 		_ = p.server.Close()
 	}
-	p.workers.Wait()
-	p.cancel()
+	p.drain(ctx)
 	p.transport.CloseIdleConnections()
 }

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"example.com/halfway/internal/wait"
 )
 
 // tcpHeadStart lets TCP, which moves data for less CPU, win on paths so short
@@ -135,7 +137,7 @@ func (a *attempt) choose(ctx context.Context) (*Path, error) {
 	outcomes, stop := a.search(ctx, func(ctx context.Context, p *Path) error {
 		if p.Method == TCP {
 			tcpOnTrial.Add(1)
-		} else if !sleep(ctx, time.Until(headStart)) {
+		} else if !wait.Sleep(ctx, time.Until(headStart)) {
 			return ctx.Err()
 		}
 		return p.judge(ctx, a.rtt)
@@ -179,7 +181,7 @@ func (a *attempt) awaitChoice(ctx context.Context) (*Path, error) {
 		_, _ = io.Copy(io.Discard, io.LimitReader(a.Signal, maxSignalling))
 		restore()
 		// The dialler is done, but its choice travels by another path and may be behind.
-		sleep(ctx, time.Second+4*a.rtt)
+		wait.Sleep(ctx, time.Second+4*a.rtt)
 	})
 	for {
 		select {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"example.com/halfway/internal/wait"
 )
 
 func TestChecksToASilentAddressAreThinned(t *testing.T) {
@@ -42,7 +44,7 @@ func TestAPeerThatStartsAfterTheLastCheckIsReached(t *testing.T) {
 	running.Go(func() {
 		lost := 0
 		readPackets(ctx, far, func([]byte, netip.AddrPort) bool { lost++; return lost < 13 })
-		sleep(ctx, 300*time.Millisecond) // a dozen more of pion's rounds
+		wait.Sleep(ctx, 300*time.Millisecond) // a dozen more of pion's rounds
 		late := must((&attempt{ours: theirs, theirs: ours}).newChecker(ctx, far, []netip.AddrPort{addrPortOf(near.LocalAddr())}))
 		defer late.stop()
 		running.Go(func() { late.follow(ctx) })

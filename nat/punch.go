@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/pion/stun"
+
+	"example.com/halfway/internal/wait"
 )
 
 // guessingTime lets a full gate of attempts take their turns to guess, at a
@@ -105,14 +107,14 @@ func (p *puncher) send(ctx context.Context) {
 	pause := p.rtt + 20*time.Millisecond
 	if p.plan.method == Birthday {
 		// Hundreds of packets are needless if the steady side filters nothing.
-		if !p.burst(ctx, probes) || !sleep(ctx, pause) {
+		if !p.burst(ctx, probes) || !wait.Sleep(ctx, pause) {
 			return
 		}
 		p.workers.Go(func() { p.guess(ctx) })
 		pause += time.Second
 	}
 	probes = append(p.widen(ctx), probes...)
-	for p.burst(ctx, probes) && sleep(ctx, pause) {
+	for p.burst(ctx, probes) && wait.Sleep(ctx, pause) {
 		pause *= 2
 	}
 }
@@ -157,14 +159,4 @@ func (p *puncher) transmit(ctx context.Context, probes []probe, together int) bo
 		}
 	}
 	return true
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

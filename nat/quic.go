@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/quic-go/quic-go"
+
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -140,7 +142,7 @@ func (c *quicConn) Close() error {
 	c.closing.Do(func() {
 		if c.Stream != nil {
 			_ = c.SetDeadline(time.Now())
-			sleep(c.conn.Context(), min(c.conn.ConnectionStats().SmoothedRTT+10*time.Millisecond, maxLinger))
+			wait.Sleep(c.conn.Context(), min(c.conn.ConnectionStats().SmoothedRTT+10*time.Millisecond, maxLinger))
 		}
 		if c.conn != nil {
 			_ = c.conn.CloseWithError(0, "")

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -44,7 +46,7 @@ func (t *Traverser) Maintain(ctx context.Context, moved func() <-chan struct{}, 
 // wait sleeps for delay, or less if it reports a change of network.
 func (t *Traverser) wait(ctx context.Context, delay time.Duration, network int, moved <-chan struct{}) (changed bool) {
 	due := time.After(delay)
-	if !sleep(ctx, firstRetry/2) { // however often the network changes
+	if !wait.Sleep(ctx, firstRetry/2) { // however often the network changes
 		return false
 	}
 	for t.network.version() == network {

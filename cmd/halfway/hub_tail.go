@@ -18,6 +18,7 @@ import (
 	"example.com/halfway/internal/dial"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/internal/wait"
 )
 
 // tailEvents is how many of each partition's last events are shown by default.
@@ -194,7 +195,7 @@ func (t *tailer) persist(ctx context.Context, request func() error) error {
 		} else if !warned {
 			t.logger().Warn("cannot reach the hub; trying again", "error", err)
 		}
-		pause(ctx, time.Second)
+		wait.Sleep(ctx, time.Second)
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"example.com/halfway/internal/dial"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -84,14 +85,14 @@ follows each. With --json, each line is a whole message with its properties.`,
 
 func (r *receiver) run(ctx context.Context) error {
 	for deadline := time.Now().Add(r.wait); r.follow || r.received < r.count; {
-		wait, before := min(max(time.Until(deadline), 0), longestPoll), r.received
+		poll, before := min(max(time.Until(deadline), 0), longestPoll), r.received
 		if r.follow {
-			wait = longestPoll
+			poll = longestPoll
 		}
 		var err error
 		if r.session != nil || r.anySession {
-			err = r.receiveSession(ctx, wait)
-		} else if _, err = r.receive(ctx, r.from, wait); errors.Is(err, fault.NotAllowed) && r.received == 0 && r.hasSessions(ctx) {
+			err = r.receiveSession(ctx, poll)
+		} else if _, err = r.receive(ctx, r.from, poll); errors.Is(err, fault.NotAllowed) && r.received == 0 && r.hasSessions(ctx) {
 			r.anySession = true
 			continue
 		}
@@ -100,7 +101,7 @@ func (r *receiver) run(ctx context.Context) error {
 			return nil
 		case r.follow && (fault.Retryable(err) || errors.Is(err, fault.LockLost) || errors.Is(err, fault.SessionLockLost)):
 			r.logger().Warn("cannot receive; trying again", "error", err)
-			pause(ctx, time.Second)
+			wait.Sleep(ctx, time.Second)
 		case err != nil:
 			return err
 		case r.received > before:
@@ -113,13 +114,6 @@ func (r *receiver) run(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context, length time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(length):
-	}
 }
 
 func (r *receiver) hasSessions(ctx context.Context) bool {
@@ -164,8 +158,8 @@ func keepLocked(ctx context.Context, until schema.Time, renew func(context.Conte
 	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		for pause(ctx, interval); ctx.Err() == nil && renew(ctx) == nil; {
-			pause(ctx, interval)
+		for wait.Sleep(ctx, interval); ctx.Err() == nil && renew(ctx) == nil; {
+			wait.Sleep(ctx, interval)
 		}
 	})
 	return func() { cancel(); renewing.Wait() }

@@ -3,72 +3,17 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"example.com/halfway/broker/filter"
-	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/schema"
 )
-
-// ruleFlags describe a rule on the command line.
-type ruleFlags struct {
-	filter, action *string
-	correlation    *schema.Correlation
-	matchNone      bool
-}
-
-func (f *ruleFlags) register(command *cobra.Command) {
-	flags := command.Flags()
-	flags.Var(optionalText{&f.filter}, "filter", "take the messages for which this `SQL` is true, as in \"colour = 'red' AND size > 3\"")
-	flags.Func("match", "take the messages with this `NAME=VALUE`, where NAME may be sys.Label and the like (repeatable)", f.addMatch)
-	flags.BoolVar(&f.matchNone, "match-none", false, "take no message")
-	flags.Var(optionalText{&f.action}, "action", "change the messages taken with this `SQL`, as in \"SET rush = TRUE; REMOVE note\"")
-	command.MarkFlagsMutuallyExclusive("filter", "match", "match-none")
-	command.PostRun = func(command *cobra.Command, _ []string) {
-		if f.filter != nil && regexp.MustCompile(`^[^']*('[^']*'[^']*)*[=<>]\s*"`).MatchString(*f.filter) {
-			fmt.Fprintln(command.ErrOrStderr(), `In a filter, "x" is the property named x. For the text, write 'x'.`)
-		}
-	}
-}
-
-func (f *ruleFlags) hasFilter() bool { return f.filter != nil || f.correlation != nil || f.matchNone }
-
-func (f *ruleFlags) given() bool { return f.hasFilter() || f.action != nil }
-
-func (f *ruleFlags) named(name string) schema.Rule {
-	rule := schema.Rule{Name: name, Filter: f.filter, Correlation: f.correlation, MatchNone: f.matchNone}
-	if f.action != nil && *f.action != "" {
-		rule.Action = f.action
-	}
-	return rule
-}
-
-func (f *ruleFlags) addMatch(text string) error {
-	if f.correlation == nil {
-		f.correlation = &schema.Correlation{}
-	}
-	name, value, _ := strings.Cut(text, "=")
-	if !strings.HasPrefix(strings.ToLower(name), "sys.") {
-		return propertyFlag{&f.correlation.Properties}.Set(text)
-	}
-	var known []string
-	for _, field := range f.correlation.Fields() {
-		if known = append(known, "sys."+field.Name); strings.EqualFold(name, "sys."+field.Name) && value != "" {
-			*field.Value = value
-			return nil
-		}
-	}
-	return fmt.Errorf("give a value that is not empty to one of %s", strings.Join(known, ", "))
-}
 
 func describeRule(rule schema.Rule, beforeAction string) string {
 	text := "everything"
@@ -223,30 +168,3 @@ func ruleTryCommand(a *app) *cobra.Command {
 	sample.register(command)
 	return command
 }
-
-// optionalText is a flag that tells an empty string from none.
-type optionalText struct{ text **string }
-
-func (o optionalText) Set(text string) error { *o.text = &text; return nil }
-func (optionalText) String() string          { return "" }
-func (optionalText) Type() string            { return "text" }
-
-// propertyFlag is a repeatable NAME=VALUE or NAME:TYPE=VALUE.
-type propertyFlag struct{ properties *schema.Properties }
-
-func (p propertyFlag) Set(text string) (err error) {
-	name, written, found := strings.Cut(text, "=")
-	if !found || name == "" {
-		return errors.New("write NAME=VALUE, or NAME:TYPE=VALUE as in zip:string=10115")
-	}
-	value := schema.GuessValue(written)
-	if i := strings.LastIndexByte(name, ':'); i > 0 && schema.IsTypeName(name[i+1:]) {
-		value, err = schema.ParseTypedValue(name[i+1:], written)
-		name = name[:i]
-	}
-	(*message.Properties)(p.properties).Set(name, value)
-	return err
-}
-
-func (propertyFlag) String() string { return "" }
-func (propertyFlag) Type() string   { return "NAME=VALUE" }

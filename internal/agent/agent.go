@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"time"
 
@@ -91,96 +90,10 @@ func (Addr) Network() string { return "halfway" }
 
 func (a Addr) String() string { return string(a) }
 
-// LinkStatus is one link at one moment.
-type LinkStatus struct {
-	// Route is "relayed", "direct", or "down" while the link has no carrier.
-	Route string `json:"route"`
-	// Carrier is "spliced", "websocket", "tcp" or "quic".
-	Carrier string `json:"carrier,omitempty"`
-	// Peer is the name of the other end's key; it is empty for the node.
-	Peer      string        `json:"peer,omitempty"`
-	RoundTrip time.Duration `json:"roundTripNanos"`
-	Streams   int           `json:"streams"`
-	Sent      int64         `json:"sentBytes"`
-	Received  int64         `json:"receivedBytes"`
-}
-
-// The values of LinkStatus.Route.
-const (
-	RouteRelayed = "relayed"
-	RouteDirect  = "direct"
-	RouteDown    = "down"
-)
-
-func statusOf(link *relay.Link, peer wire.Peer) LinkStatus {
-	s, route := link.Status(), RouteRelayed
-	if s.Route == relay.RouteNone {
-		route = RouteDown
-	} else if s.Route.Direct() {
-		route = RouteDirect
-	}
-	return LinkStatus{route, string(s.Route), peer.Key, s.RoundTrip, s.Streams, s.Sent, s.Received}
-}
-
-// Status is an endpoint's links, with the traffic of those that have ended too.
-type Status struct {
-	Links    []LinkStatus `json:"links"`
-	Sent     int64        `json:"sentBytes"`
-	Received int64        `json:"receivedBytes"`
-}
-
-func (s *Status) count(link LinkStatus) {
-	s.Sent, s.Received = s.Sent+link.Sent, s.Received+link.Received
-}
-
 // retire flushes a link's last bytes, for as long as ctx allows, and closes it.
 func retire(ctx context.Context, link *relay.Link, why string) {
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	_ = link.Flush(ctx)
 	link.Close(fault.New(fault.Unavailable, "%s", why))
-}
-
-// backoff paces retries. They stay a second apart while a link could still be
-// resumed, so that streams stall little longer than an outage lasts.
-type backoff struct {
-	since time.Time
-	delay time.Duration
-}
-
-// wait returns false if ctx has ended. sooner, which may be nil, ends it early.
-func (b *backoff) wait(ctx context.Context, sooner <-chan struct{}) bool {
-	if b.since.IsZero() {
-		b.since = time.Now()
-	}
-	limit := time.Second
-	if time.Since(b.since) > relay.ResumePeriod {
-		limit = 10 * time.Second
-	}
-	b.delay = min(max(2*b.delay, 50*time.Millisecond), limit)
-	timer := time.NewTimer(b.delay/2 + rand.N(b.delay/2))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-sooner:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// beacon wakes all who wait for a change. Its owner's mutex guards it.
-type beacon struct{ lit chan struct{} }
-
-func (b *beacon) next() <-chan struct{} {
-	if b.lit == nil {
-		b.lit = make(chan struct{})
-	}
-	return b.lit
-}
-
-func (b *beacon) light() {
-	if b.lit != nil {
-		close(b.lit)
-		b.lit = nil
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"example.com/halfway/internal/dial"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/socket"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/internal/wire"
 )
 
@@ -109,15 +110,8 @@ func (c *channel) serve(notify func(wire.Message)) (goodbye bool, _ error) {
 }
 
 func (c *channel) ping() {
-	ticker := time.NewTicker(wire.Heartbeat)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-c.ctx.Done():
-			return
-		case <-ticker.C:
-			_ = c.ws.WriteControl(websocket.PingMessage, nil, time.Now().Add(pongTimeout)) // the reader notices
-		}
+	for range wait.Every(c.ctx, wire.Heartbeat) {
+		_ = c.ws.WriteControl(websocket.PingMessage, nil, time.Now().Add(pongTimeout)) // the reader notices
 	}
 }
 

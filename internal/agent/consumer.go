@@ -11,6 +11,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/sas"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/relay"
 )
@@ -78,14 +79,7 @@ func (c *Consumer) Open(ctx context.Context, path names.Path, header wire.Stream
 }
 
 func (c *Consumer) tidy() {
-	ticker := time.NewTicker(remoteIdle)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-c.ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for range wait.Every(c.ctx, remoteIdle) {
 		var idle []*Remote
 		c.mu.Lock()
 		for key, r := range c.remotes {

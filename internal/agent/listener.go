@@ -10,6 +10,7 @@ import (
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/internal/wire"
 )
 
@@ -108,10 +109,7 @@ func (l *Listener) notified(m wire.Message) {
 	case wire.TypeOffer:
 		l.Offer(m.Ticket, m.Peer)
 	case wire.TypeDropped:
-		select {
-		case l.dropped <- struct{}{}:
-		default:
-		}
+		wait.Nudge(l.dropped)
 	}
 }
 

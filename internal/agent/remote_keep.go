@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/relay"
 )
 
@@ -67,10 +68,7 @@ func (r *Remote) keep(link *remoteLink) {
 	helpers.Wait()
 	r.end.Log.Debug("a link has ended", "path", r.path, "reason", link.Err())
 	r.noteTrouble(link.Err())
-	select {
-	case <-time.After(settleTime - time.Since(began)):
-	case <-r.ctx.Done():
-	}
+	wait.Sleep(r.ctx, settleTime-time.Since(began))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.links, link.instance)

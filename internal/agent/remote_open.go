@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/relay"
 )
@@ -69,10 +70,7 @@ func (r *Remote) open(ctx context.Context, header wire.StreamHeader, wanted func
 			return nil, cmp.Or(objection, fault.New(fault.NoListener, "no listener at /%s; start one with: halfway expose %s TARGET", r.path, r.path))
 		default:
 			// A listener may have come so lately that the news is still on its way.
-			select {
-			case r.refresh <- struct{}{}:
-			default:
-			}
+			wait.Nudge(r.refresh)
 		}
 		if !time.Now().Before(deadline) {
 			return nil, fault.New(fault.Unavailable, "cannot reach /%s within %s: %w", r.path, OpenTimeout, cmp.Or(trouble, errors.New("the node is out of reach")))

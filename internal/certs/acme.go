@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"example.com/halfway/internal/directory"
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -157,9 +158,7 @@ func (a *ACME) obtain(ctx context.Context, name string) {
 		if err != nil && ctx.Err() == nil {
 			a.config.Log.Error("cannot get a certificate, and will try again", "name", name, "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pause) {
 			return
 		}
 	}

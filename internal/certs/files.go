@@ -12,6 +12,7 @@ import (
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/textfile"
+	"example.com/halfway/internal/wait"
 )
 
 // reloadInterval is how often the files are read. Reading sees every way of
@@ -55,14 +56,8 @@ func (f *Files) Certificate() *tls.Certificate { return f.current.Load() }
 
 // Follow loads the files again when they change, until ctx ends.
 func (f *Files) Follow(ctx context.Context, log *slog.Logger) {
-	ticker := time.NewTicker(reloadInterval)
-	defer ticker.Stop()
-	for failures := 0; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	failures := 0
+	for range wait.Every(ctx, reloadInterval) {
 		changed, err := f.load()
 		if failures++; err == nil {
 			failures = 0

@@ -16,6 +16,7 @@ import (
 
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/pki"
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -95,14 +96,8 @@ func Join(ctx context.Context, config Config) (*Cluster, error) {
 		}
 	}))
 	c.beating.Go(func() {
-		ticker := time.NewTicker(beatInterval)
-		defer ticker.Stop()
-		for running.Err() == nil {
-			select {
-			case <-ticker.C:
-				_ = c.beat(running) // the directory reports an absent store
-			case <-running.Done():
-			}
+		for range wait.Every(running, beatInterval) {
+			_ = c.beat(running) // the directory reports an absent store
 		}
 	})
 	return c, nil

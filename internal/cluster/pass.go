@@ -16,6 +16,7 @@ import (
 	"example.com/halfway/internal/dial"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/gate"
+	"example.com/halfway/internal/wait"
 )
 
 // The headers of a request that is passed on. They are believed only from a node.
@@ -104,9 +105,7 @@ func (c *Cluster) AtOwner(ctx context.Context, namespace string, local func() er
 		if time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, retryPause) {
 			return err
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -49,14 +51,7 @@ func (q *Queue) Push(datagram []byte) {
 	}
 	q.pending = appendFrame(q.pending, datagram)
 	q.backlog.bytes.Add(int64(size))
-	q.nudge()
-}
-
-func (q *Queue) nudge() {
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
+	wait.Nudge(q.wake)
 }
 
 // Close makes Drain return once it has written what is queued.
@@ -64,7 +59,7 @@ func (q *Queue) Close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
-	q.nudge()
+	wait.Nudge(q.wake)
 }
 
 // Discard closes the queue and drops what it holds.
@@ -73,7 +68,7 @@ func (q *Queue) Discard() {
 	defer q.mu.Unlock()
 	q.backlog.bytes.Add(int64(-len(q.pending)))
 	q.pending, q.closed = nil, true
-	q.nudge()
+	wait.Nudge(q.wake)
 }
 
 // Drain writes the datagrams, as many at once as are waiting, until the queue is

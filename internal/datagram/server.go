@@ -11,6 +11,7 @@ import (
 
 	"example.com/halfway/internal/crowd"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/relay"
 )
 
@@ -98,10 +99,7 @@ func (s *Server) run(ctx context.Context, f *flow, socket *socket, seat *crowd.S
 	err := s.carry(ctx, f, socket, seat)
 	if f.Discard(); err != nil && ctx.Err() == nil {
 		s.Failed(err)
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, retryPause)
 	}
 }
 

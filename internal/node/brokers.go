@@ -14,6 +14,7 @@ import (
 	"example.com/halfway/internal/directory"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/keys"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/registry"
 )
 
@@ -205,8 +206,8 @@ func forgetPlacements(tx *directory.Tx) {
 // maintain repeats openAll, passes on budgets, and spreads the namespaces over the nodes, until ctx ends.
 func (b *brokers) maintain(ctx context.Context) {
 	changed := make(chan struct{}, 1)
-	defer b.keys.OnNamespaceChange(func(string, *keys.Namespace, *keys.Namespace) { nudge(changed) })()
-	defer b.cluster.OnLease(func() { nudge(changed) })()
+	defer b.keys.OnNamespaceChange(func(string, *keys.Namespace, *keys.Namespace) { wait.Nudge(changed) })()
+	defer b.cluster.OnLease(func() { wait.Nudge(changed) })()
 	ticker := time.NewTicker(brokerCheckInterval)
 	defer ticker.Stop()
 	for {

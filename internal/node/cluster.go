@@ -17,7 +17,6 @@ import (
 	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/socket"
 	"example.com/halfway/internal/wire"
-	"example.com/halfway/rendezvous"
 )
 
 // NodesPath answers the operator's GET with the cluster's nodes.
@@ -158,55 +157,4 @@ func (n *Node) withCounts(handler http.Handler) http.Handler {
 			handler.ServeHTTP(w, r)
 		}
 	})
-}
-
-// relayCluster reaches listeners that other nodes hold.
-type relayCluster struct{ *cluster.Cluster }
-
-type listenerCall struct {
-	Registration string           `json:"registration"`
-	Offer        rendezvous.Offer `json:"offer,omitzero"`
-}
-
-func (c relayCluster) Deliver(ctx context.Context, node, registration string, offer rendezvous.Offer) error {
-	return cluster.Call(ctx, c.Cluster, node, deliverPath, listenerCall{registration, offer})
-}
-
-func (c relayCluster) Probe(ctx context.Context, node, registration string) bool {
-	return cluster.Call(ctx, c.Cluster, node, probePath, listenerCall{Registration: registration}) == nil
-}
-
-// shareRelay lets the other nodes reach this one's listeners, and agents learn of them.
-func (n *Node) shareRelay(service *rendezvous.Service) {
-	answer(n, deliverPath, func(_ context.Context, call listenerCall) error {
-		return service.Deliver(call.Registration, call.Offer)
-	})
-	answer(n, probePath, func(ctx context.Context, call listenerCall) error {
-		if !service.Probe(ctx, call.Registration) {
-			return fault.NoListener
-		}
-		return nil
-	})
-	changed := make(chan struct{}, 1)
-	n.onClose(n.cluster.OnChange(func() { nudge(changed) }))
-	n.spawn(func(ctx context.Context) {
-		for {
-			select {
-			case <-changed:
-				if n.ready.Load() {
-					service.Rewelcome()
-				}
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
-}
-
-// nudge leaves a token in a channel that holds one.
-func nudge(tokens chan<- struct{}) {
-	select {
-	case tokens <- struct{}{}:
-	default:
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"example.com/halfway/internal/agent"
 	"example.com/halfway/internal/datagram"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/relay"
 	"example.com/halfway/rendezvous"
 )
@@ -58,12 +59,7 @@ func (e *ends) droppedDatagrams() int64 {
 
 // tidy closes the ends of deleted namespaces once nothing uses them, until ctx ends.
 func (e *ends) tidy(ctx context.Context) {
-	for ticker := time.Tick(time.Minute); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker:
-		}
+	for range wait.Every(ctx, time.Minute) {
 		var unused []*end
 		e.mu.Lock()
 		for namespace, end := range e.byNamespace {

@@ -25,6 +25,7 @@ import (
 	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/store"
 	"example.com/halfway/internal/store/engine"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/registry"
 )
@@ -160,9 +161,7 @@ func (n *Node) awaitStore(ctx context.Context) (store.Store, error) {
 			return opened, err
 		}
 		n.log.Warn("waiting for the store", "error", err)
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, time.Second) {
 			return nil, err
 		}
 	}

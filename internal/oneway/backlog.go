@@ -3,6 +3,8 @@ package oneway
 import (
 	"sync/atomic"
 	"time"
+
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -53,10 +55,7 @@ func newBacklog(account *Account) *backlog {
 func (b *backlog) full() bool { return b.weight >= MaxBacklog }
 
 func (b *backlog) signal() {
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
+	wait.Nudge(b.wake)
 }
 
 // push returns how many messages it dropped to make room.

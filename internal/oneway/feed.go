@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"sync"
 
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/relay"
 )
@@ -60,10 +61,7 @@ func (s *Sender) startFeedLocked(instance string) {
 }
 
 func (s *Sender) progress() {
-	select {
-	case s.moved <- struct{}{}:
-	default:
-	}
+	wait.Nudge(s.moved)
 }
 
 // run writes to the stream until the feed has retired, or the stream has ended.

@@ -9,6 +9,7 @@ import (
 	"example.com/halfway/internal/agent"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/status"
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -117,10 +118,7 @@ func (e *entry) keep(spec Spec) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.drainTimeout = spec.DrainTimeout
-	select {
-	case e.retry <- struct{}{}:
-	default:
-	}
+	wait.Nudge(e.retry)
 }
 
 // drain retires the entry, and resets what is still open after its drain timeout.

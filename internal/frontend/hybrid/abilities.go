@@ -13,6 +13,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/hybrid/frames"
 	"example.com/halfway/internal/gate"
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -126,10 +127,7 @@ func (s *Service) pauseRefusal(r *http.Request) {
 	select {
 	case s.pauses <- struct{}{}:
 		defer func() { <-s.pauses }()
-		select {
-		case <-time.After(refusalPause):
-		case <-s.serving.Done():
-		}
+		wait.Sleep(s.serving, refusalPause)
 	default:
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/hybrid/frames"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/rendezvous"
 )
 
@@ -31,10 +32,7 @@ func (l *listener) serve() error {
 	})()
 	l.socket.SetSilence(idleTimeout)
 	l.socket.OnPong = func() {
-		select {
-		case l.pongs <- struct{}{}:
-		default:
-		}
+		wait.Nudge(l.pongs)
 	}
 	for {
 		message, err := readMessage(l.socket)

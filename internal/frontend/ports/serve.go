@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 
+	"example.com/halfway/internal/agent"
 	"example.com/halfway/internal/crowd"
 	"example.com/halfway/internal/datagram"
 	"example.com/halfway/internal/port"
@@ -60,16 +61,12 @@ func (s *Server) take(at rendezvous.Port, conn net.Conn) {
 			socket.Reset(conn, err)
 			return
 		}
-		defer context.AfterFunc(ctx, func() {
-			stream.Reset(nil)
-			socket.Reset(conn, nil)
-		})()
 		var traffic int64
 		defer seat.Watch(s.Idle, func() bool {
 			before := traffic
 			traffic = stream.Traffic()
 			return traffic != before
 		}, cancel)()
-		_ = relay.Join(stream, conn) // both ends have been told of a failure
+		_ = agent.Join(ctx, stream, conn) // both ends have been told of a failure
 	})
 }

@@ -21,6 +21,7 @@ import (
 	"example.com/halfway/internal/gate"
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/oneway"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/internal/wire"
 	"example.com/halfway/registry"
 	"example.com/halfway/rendezvous"
@@ -164,14 +165,7 @@ func (o *Office) sender(ctx context.Context, call *gate.Call) (*oneway.Sender, e
 
 // Tidy forgets the endpoints that have lost their listeners, and deleted namespaces, until ctx ends.
 func (o *Office) Tidy(ctx context.Context) {
-	ticker := time.NewTicker(tidyInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for range wait.Every(ctx, tidyInterval) {
 		var idle []*oneway.Sender
 		o.mu.Lock()
 		maps.DeleteFunc(o.senders, func(_ string, sender *oneway.Sender) bool {
