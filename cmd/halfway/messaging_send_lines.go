@@ -14,6 +14,7 @@ import (
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/internal/strictjson"
 )
 
 // One request of a bulk send holds at most this much, or else a single message.
@@ -84,9 +85,8 @@ func overlay(defaults schema.Message, line []byte) (m schema.Message, err error)
 	// Through JSON, so that the two share no pointer.
 	base, _ := json.Marshal(defaults)
 	_ = json.Unmarshal(base, &m)
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields()
-	return m, decoder.Decode(&m)
+	err = strictjson.Decode(bytes.NewReader(line), &m)
+	return m, err
 }
 
 // postAll sends messages in order. A batch is stored whole or not at all, so one

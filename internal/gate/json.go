@@ -9,6 +9,7 @@ import (
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/sas"
+	"example.com/halfway/internal/strictjson"
 	"example.com/halfway/internal/wire"
 )
 
@@ -28,9 +29,7 @@ func ReadJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(jsonTimeout))
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit))
-	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&value); err == nil {
+	if err = strictjson.Decode(http.MaxBytesReader(w, r.Body, limit), &value); err == nil {
 		_ = control.SetReadDeadline(time.Time{}) // or it would cancel a request that takes long to serve
 		return value, nil
 	}

@@ -77,5 +77,6 @@ func TestAMistakeAgainstANodeNamesItsRemedy(t *testing.T) {
 	user.Run("topic", "create", "events")
 	user.Try("subscription", "create", "events", "none", "--filter", `region = "eu"`).Expect(t, 0, "For the text, write 'x'")
 	assert.Equal(t, "the notes on a right filter", user.Try("subscription", "create", "events", "odd", "--filter", `"a b" = 'c="d"'`).Stderr, "")
+	user.WithInput(`{"Body": "a"} {"Body": "b"}`).Try("send", "events", "--json-lines").Expect(t, 2, "line 1", "more follows")
 	user.Try("peek", "events").Expect(t, 0, "events/subscriptions/NAME")
 }
