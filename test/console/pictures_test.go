@@ -66,7 +66,7 @@ func TestEveryPageFits(t *testing.T) {
 	shoot("Overview")
 	for _, page := range []struct{ press, shows, name string }{
 		{"Names", "invoices", ""}, {"Listeners", "porto", ""}, {"Keys", "leeds", ""},
-		{"Create key", "Domains", ""}, {"Cancel", "", "-"}, {"Show leeds", "Copy invite", ""}, {"Done", "", "-"}, {"Namespaces", "acme", ""},
+		{"Create key", "Domains", ""}, {"Cancel", "", "-"}, {"Edit leeds", "Domains", ""}, {"Cancel", "", "-"}, {"Show leeds", "Copy invite", ""}, {"Done", "", "-"}, {"Namespaces", "acme", ""},
 		{"Try a filter", "Try it", "-"}, {"Try it", "Matches", ""}, {"Messaging", "fleet/commands", ""},
 		{"Create", "Kind", "-"}, {"Settings", "Lock", "Create"}, {"Cancel", "", "-"},
 		{"shop/orders", "kettle", "-"}, {"Receive", "Received here", "Queue"}, {"Send message", "System properties", ""}, {"Cancel", "", "-"},
