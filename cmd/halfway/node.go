@@ -28,6 +28,8 @@ func nodeCommand(a *app) *cobra.Command {
 					state := "ready"
 					if member.Leaving {
 						state = "leaving"
+					} else if member.Unreachable {
+						state = "unreachable"
 					}
 					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", printable(member.ID), printable(member.Host), printable(member.Address),
 						state, printable(member.Version), showTime(member.Started, ""), printable(strings.Join(member.Namespaces, ",")))

@@ -51,7 +51,7 @@ func explainFlag(command *cobra.Command, err error) error {
 		return refuseAsParent(command, command.Flags().Args())
 	}
 	if nearest := sidecar.NearestFlag(command.Flags(), unknown.GetSpecifiedName()); nearest != "" {
-		return fmt.Errorf("%w; did you mean --%s?", err, nearest) //nolint:staticcheck // it is a question
+		return fmt.Errorf("%w; did you mean --%s?", err, nearest)
 	}
 	return err
 }

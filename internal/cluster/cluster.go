@@ -191,6 +191,8 @@ func (c *Cluster) Alive(id string) bool { return c.member(id) != nil }
 type Status struct {
 	Member
 	Namespaces []string `json:"namespaces"`
+	// Unreachable is set by MarkUnreachable.
+	Unreachable bool `json:"unreachable,omitempty"`
 }
 
 // Members returns the running nodes. Namespaces is nil in a cluster of one.
@@ -200,12 +202,23 @@ func (c *Cluster) Members() (all []Status) {
 	}
 	state := c.Directory.State()
 	for id, member := range memberTable.All(state, "") {
-		status := Status{*member, append([]string{}, leasesOf(state, id)...)}
+		status := Status{Member: *member, Namespaces: append([]string{}, leasesOf(state, id)...)}
 		status.Beat = 0
 		all = append(all, status)
 	}
 	slices.SortFunc(all, func(a, b Status) int { return a.Started.Compare(b.Started) })
 	return all
+}
+
+// MarkUnreachable marks the members that this node cannot connect to, although they reach the database.
+func (c *Cluster) MarkUnreachable(ctx context.Context, members []Status) {
+	var probing sync.WaitGroup
+	for i := range members {
+		if member := &members[i]; member.ID != c.Self.ID && !member.Leaving {
+			probing.Go(func() { member.Unreachable = !c.peers.answers(ctx, member.ID) })
+		}
+	}
+	probing.Wait()
 }
 
 // Hosts returns where an agent may find the cluster.

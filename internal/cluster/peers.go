@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/socket"
 )
@@ -33,10 +35,11 @@ var errNotReached = errors.New("cannot reach another node")
 
 // peers is this node's connections to the others.
 type peers struct {
-	cluster   *Cluster
-	roots     *x509.CertPool
-	transport *http.Transport
-	buffers   socket.ProxyBuffers
+	cluster    *Cluster
+	roots      *x509.CertPool
+	transport  *http.Transport
+	buffers    socket.ProxyBuffers
+	complaints rate.Sometimes
 
 	mu    sync.Mutex
 	conns map[*peerConn]struct{}
@@ -58,7 +61,7 @@ func (c *peerConn) Close() error {
 func (c *peerConn) CloseWrite() error { return socket.CloseWrite(c.Conn) }
 
 func newPeers(c *Cluster) *peers {
-	p := &peers{cluster: c, roots: x509.NewCertPool(), conns: map[*peerConn]struct{}{}}
+	p := &peers{cluster: c, roots: x509.NewCertPool(), complaints: rate.Sometimes{Interval: time.Minute}, conns: map[*peerConn]struct{}{}}
 	p.roots.AddCert(c.Authority.Certificate())
 	const bufferSize = 32 << 10
 	p.transport = &http.Transport{
@@ -85,6 +88,16 @@ func (p *peers) cut(node string) {
 
 func (p *peers) close() { p.transport.CloseIdleConnections() }
 
+// notReached keeps the cause for the log, since the caller may be a tenant.
+func (p *peers) notReached(node string, cause error) error {
+	if !errors.Is(cause, context.Canceled) {
+		p.complaints.Do(func() {
+			p.cluster.Log.Warn("cannot reach another node; if it is running, check its --advertise and the firewall", "node", node, "error", cause)
+		})
+	}
+	return fault.New(fault.Unavailable, "%w; try again, and if it lasts, see: halfway node list", errNotReached)
+}
+
 func (p *peers) answers(ctx context.Context, node string) bool {
 	conn, err := p.cluster.Secure(ctx, node, ProtocolHTTP)
 	if err == nil {
@@ -109,8 +122,7 @@ func (c *Cluster) Dial(ctx context.Context, node string) (net.Conn, error) {
 	}
 	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", member.Address)
 	if err != nil {
-		c.Log.Debug("cannot reach another node; check its --advertise", "node", node, "error", err)
-		return nil, fault.New(fault.Unavailable, "%w; try again", errNotReached)
+		return nil, c.peers.notReached(node, err)
 	}
 	return conn, nil
 }
@@ -134,8 +146,7 @@ func (c *Cluster) Secure(ctx context.Context, node, protocol string) (net.Conn, 
 	})
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = tracked.Close()
-		c.Log.Debug("TLS with another node failed", "node", node, "error", err)
-		return nil, fault.New(fault.Unavailable, "%w; try again", errNotReached)
+		return nil, c.peers.notReached(node, err)
 	}
 	return conn, nil
 }

@@ -103,6 +103,7 @@ func (n *Node) listNodes(w http.ResponseWriter, r *http.Request, call *gate.Call
 	}
 	n.directory.Refresh(r.Context(), nil)
 	members := n.cluster.Members()
+	n.cluster.MarkUnreachable(r.Context(), members)
 	if !n.cluster.Shared {
 		for _, namespace := range n.keys.Namespaces() {
 			members[0].Namespaces = append(members[0].Namespaces, namespace.Name)

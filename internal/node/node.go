@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -125,12 +126,20 @@ func (n *Node) bind(ctx context.Context) (err error) {
 	return err
 }
 
+// sharedStoreFile marks the data folder of a node whose store is in PostgreSQL.
+const sharedStoreFile = "uses-postgresql"
+
 func (n *Node) openStore(ctx context.Context) (err error) {
 	if n.config.DataDir == "" {
 		return fault.New(fault.Invalid, "this user has no data folder; pass --data DIR")
 	}
 	if err := os.MkdirAll(n.config.DataDir, 0o700); err != nil {
 		return fault.New(fault.Invalid, "cannot make the data folder: %w; pass another --data", err)
+	}
+	marker := filepath.Join(n.config.DataDir, sharedStoreFile)
+	if _, err := os.Stat(marker); err == nil && n.config.StoreURL == "" {
+		return fault.New(fault.Invalid, "this node last ran with --store, and without it would serve other data than its cluster; "+
+			"pass --store or set HALFWAY_STORE, or to use the embedded store, remove %s", marker)
 	}
 	if n.store, err = n.awaitStore(ctx); err != nil {
 		return err
@@ -140,6 +149,9 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 			n.log.Error("cannot close the store", "error", err)
 		}
 	})
+	if n.config.StoreURL != "" {
+		return n.writeFile(sharedStoreFile, "While this file is here, the node does not start without --store.\n", 0o644)
+	}
 	return nil
 }
 

@@ -3,10 +3,12 @@ package docs_test
 import (
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
 	"example.com/halfway/internal/testbed/assert"
 )
@@ -79,4 +81,22 @@ func TestAMistakeAgainstANodeNamesItsRemedy(t *testing.T) {
 	assert.Equal(t, "the notes on a right filter", user.Try("subscription", "create", "events", "odd", "--filter", `"a b" = 'c="d"'`).Stderr, "")
 	user.WithInput(`{"Body": "a"} {"Body": "b"}`).Try("send", "events", "--json-lines").Expect(t, 2, "line 1", "more follows")
 	user.Try("peek", "events").Expect(t, 0, "events/subscriptions/NAME")
+}
+
+func TestMistakesInAClusterAreNoticed(t *testing.T) {
+	t.Parallel()
+	database := pgtest.Start(t).NewDatabase()
+	first := testbed.StartNode(t, "--store", database)
+	astray := testbed.StartNode(t, "--store", database, "--advertise", testbed.FreeAddress(t))
+	listed := first.Operator.Run("node", "list")
+	if strings.Count(listed, " ready ") != 1 || strings.Count(listed, " unreachable ") != 1 {
+		t.Errorf("with one node at a wrong address:\n%s", listed)
+	}
+	first.AwaitLog("check its --advertise")
+
+	astray.Stop()
+	forgetful := []string{"serve", "--data", astray.DataDir, "--listen", astray.Address, "--admin", astray.Admin}
+	testbed.NewClient(t).Try(forgetful...).Expect(t, 2, "last ran with --store")
+	assert.OK(t, os.Remove(filepath.Join(astray.DataDir, "uses-postgresql")))
+	testbed.NewClient(t).Serve(forgetful...)
 }

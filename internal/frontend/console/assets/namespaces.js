@@ -57,7 +57,7 @@ export function namespacesPage() {
       }, namespaces));
       fill(cluster, table({
         Host: (n) => h("strong", n.host),
-        State: (n) => (n.leaving ? badge("leaving", "draining") : badge("online", "online")),
+        State: (n) => (n.leaving ? badge("leaving", "draining") : n.unreachable ? badge("unreachable", "offline") : badge("online", "online")),
         Address: (n) => n.address,
         Version: (n) => n.version,
         Started: (n) => when(n.started),
