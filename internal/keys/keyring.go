@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/subtle"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -37,8 +38,7 @@ func (k *Keyring) Verify(ctx context.Context, namespace, text string) (Grant, er
 	if err != nil {
 		return Grant{}, err
 	}
-	holder := token.Audience == sas.HolderAudience
-	grant, err := k.authenticate(ctx, namespace, token.KeyName, holder, token.SignedWith)
+	grant, err := k.authenticate(ctx, namespace, token.KeyName, token.Audience, token.SignedWith)
 	if err != nil {
 		return Grant{}, err
 	}
@@ -46,7 +46,7 @@ func (k *Keyring) Verify(ctx context.Context, namespace, text string) (Grant, er
 		return Grant{}, fault.New(fault.Expired, "the token expired at %s, %s ago by the node's clock; make a new one, or check this machine's clock",
 			token.Expires.UTC().Format(time.RFC3339), now.Sub(token.Expires).Round(time.Second))
 	}
-	if !holder {
+	if token.Audience != sas.HolderAudience {
 		// The operator can read every secret, which would outlast any token.
 		grant.audience, grant.lent, grant.Operator = names.Fold(token.Audience), token.Lent, false
 		grant.trusted = !token.Lent && (grant.trusted || token.ForRequest)
@@ -59,12 +59,12 @@ func (k *Keyring) Verify(ctx context.Context, namespace, text string) (Grant, er
 
 // VerifyPassword checks a key's name and secret, as SASL PLAIN brings them.
 func (k *Keyring) VerifyPassword(ctx context.Context, namespace, keyName, password string) (Grant, error) {
-	return k.authenticate(ctx, namespace, keyName, true, func(secret string) bool {
+	return k.authenticate(ctx, namespace, keyName, sas.HolderAudience, func(secret string) bool {
 		return subtle.ConstantTimeCompare([]byte(secret), []byte(password)) == 1
 	})
 }
 
-func (k *Keyring) authenticate(ctx context.Context, namespace, qualified string, holder bool, knows func(secret string) bool) (Grant, error) {
+func (k *Keyring) authenticate(ctx context.Context, namespace, qualified, audience string, knows func(secret string) bool) (Grant, error) {
 	name, home, _ := strings.Cut(qualified, "@")
 	home = cmp.Or(strings.ToLower(home), namespace, names.DefaultNamespace)
 	namespace = cmp.Or(namespace, home)
@@ -73,12 +73,12 @@ func (k *Keyring) authenticate(ctx context.Context, namespace, qualified string,
 	var secret Secret
 	for state := k.directory.State(); ; state = k.directory.State() {
 		if home == namespace {
-			key, secret = findKey(state, home, name, knows)
+			key, secret = findKey(state, home, name, audience, knows)
 		}
 		// Whoever holds the operator's key may act in any namespace. Its tokens may
 		// not, since nothing that is signed says which namespace they were meant for.
-		if key == nil && holder && namespaceTable.Get(state, namespace) != nil {
-			if root, rootSecret := findKey(state, names.DefaultNamespace, name, knows); root != nil && root.Operator {
+		if key == nil && audience == sas.HolderAudience && namespaceTable.Get(state, namespace) != nil {
+			if root, rootSecret := findKey(state, names.DefaultNamespace, name, audience, knows); root != nil && root.Operator {
 				home, key, secret = names.DefaultNamespace, root, rootSecret
 			}
 		}
@@ -100,19 +100,33 @@ func (k *Keyring) authenticate(ctx context.Context, namespace, qualified string,
 	return Grant{
 		Namespace: namespace, KeyName: key.Name, Credential: credentialOf(key.recordKey(home), key, secret),
 		Rights: key.Rights, Path: key.Path, Domains: key.Domains, Expires: key.Expires, KeyExpires: key.Expires, Operator: key.Operator,
-		trusted: holder || key.LastingRules,
+		trusted: audience == sas.HolderAudience || key.LastingRules,
 	}, nil
 }
 
-func findKey(state *directory.State, namespace, name string, knows func(string) bool) (*Key, Secret) {
-	for _, key := range keyTable.All(state, namePrefix(namespace, name)) {
-		for _, secret := range key.Secrets {
-			if knows(secret.Value) {
-				return key, secret
+// findKey tries first the keys that lie on the way to the audience. Thousands of entities
+// may each have an access rule of one name, and even of one secret.
+func findKey(state *directory.State, namespace, name, audience string, knows func(string) bool) (found *Key, secret Secret) {
+	try := func(key *Key) bool {
+		if key != nil {
+			if i := slices.IndexFunc(key.Secrets, func(s Secret) bool { return knows(s.Value) }); i >= 0 {
+				found, secret = key, key.Secrets[i]
 			}
 		}
+		return found != nil
 	}
-	return nil, Secret{}
+	prefix, segments := namePrefix(namespace, name), strings.SplitN(names.Fold(audience), "/", names.MaxDepth+1)
+	for depth := range len(segments) + 1 {
+		if try(keyTable.Get(state, prefix+strings.Join(segments[:depth], "/"))) {
+			return found, secret
+		}
+	}
+	for _, key := range keyTable.All(state, prefix) {
+		if try(key) {
+			break
+		}
+	}
+	return found, secret
 }
 
 func errKeyExpired(key *Key) error {

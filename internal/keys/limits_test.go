@@ -13,6 +13,8 @@ import (
 	"example.com/halfway/internal/directory/directorytest"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/names"
+	"example.com/halfway/internal/sas"
+	"example.com/halfway/internal/testbed/assert"
 )
 
 func TestLimitsOfKeysAndNamespaces(t *testing.T) { synctest.Test(t, testLimits) }
@@ -68,4 +70,15 @@ func testLimits(t *testing.T) {
 	}
 	expect(ring.Bootstrap(ctx, strings.Repeat("x", 15)), fault.Invalid)
 	expect(ring.Bootstrap(ctx, strings.Repeat("x", 16)), nil)
+}
+
+func TestATokenFindsItsOwnAmongRulesOfOneName(t *testing.T) {
+	ring := New(directorytest.New(t))
+	assert.OK(t, ring.Bootstrap(t.Context(), ""))
+	for i := range 100 {
+		rules := []Rule{{Name: "send", Rights: Send, Primary: "the same for all"}}
+		assert.OK(t, ring.SetEntityRules(t.Context(), names.DefaultNamespace, names.MustParse(fmt.Sprint("shop/q", i)), rules, time.Time{}))
+	}
+	token := sas.Sign("sb://node/Shop/Q99/messages", "send", "the same for all", time.Now().Add(time.Hour))
+	assert.OK(t, assert.Must(ring.Verify(t.Context(), "", token))(t).Allow(Send, names.MustParse("shop/q99"), "messages"))
 }
