@@ -127,13 +127,7 @@ func callRate(callers int, d time.Duration, call func() error) (float64, error) 
 
 // startNginx serves TLS in front of upstream, and returns its URL, how to trust it, and its process.
 func startNginx(b *Bench, upstream string) (string, *tls.Config, int) {
-	lender := httptest.NewTLSServer(nil) // of a certificate for loopback
-	lender.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	b.Must(err)
-	identity := b.WriteFile("identity.pem", string(slices.Concat(
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))))
+	identity, trust := loopbackIdentity(b)
 	address := b.FreeAddress().String()
 	pid := b.Start(commandAt(nil, "nginx", "-e", "stderr", "-p", b.TempDir(), "-c", b.WriteFile("nginx.conf", fmt.Sprintf(`
 daemon off; pid pid; worker_processes auto;
@@ -148,7 +142,19 @@ http {
   }
 }`, upstream, address, identity))))
 	b.AwaitPort(address)
+	return "https://" + address + "/", trust, pid
+}
+
+// loopbackIdentity returns a file with a certificate and its key, and how to trust it.
+func loopbackIdentity(b *Bench) (string, *tls.Config) {
+	lender := httptest.NewTLSServer(nil) // of a certificate for loopback
+	lender.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	b.Must(err)
+	identity := b.WriteFile("identity.pem", string(slices.Concat(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))))
 	roots := x509.NewCertPool()
 	roots.AddCert(lender.Certificate())
-	return "https://" + address + "/", &tls.Config{RootCAs: roots}, pid
+	return identity, &tls.Config{RootCAs: roots}
 }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/socket"
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -71,12 +72,7 @@ type attachment struct {
 	ackFor     uint64
 }
 
-func (a *attachment) nudge() {
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
-}
+func (a *attachment) nudge() { wait.Nudge(a.wake) }
 
 func newPipe(pool *socket.Pool, failed func(error), tick func(time.Duration) bool) *pipe {
 	p := &pipe{pool: pool, failed: failed, tick: tick, changed: make(chan struct{}), sent: replay{pool: pool}}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/socket"
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -27,12 +28,7 @@ type outflow struct {
 	small    bool // the last write was; guarded by writing
 }
 
-func (s *Stream) wakeWriter() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *Stream) wakeWriter() { wait.Nudge(s.wake) }
 
 func (s *Stream) credited(n int) {
 	s.mu.Lock()

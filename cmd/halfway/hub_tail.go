@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -204,24 +203,11 @@ func (t *tailer) read(ctx context.Context, c cursor) (events []schema.Event, nex
 	if t.noFollow {
 		query.Set("timeout", "0")
 	}
-	address := fmt.Sprintf("%s%s/partitions/%d/messages?%s", t.hub.node.Origin(), t.hub.url, c.partition, query.Encode())
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	events, header, err := fetch[schema.Event](ctx, t.hub, http.MethodGet, fmt.Sprintf("/partitions/%d/messages?%s", c.partition, query.Encode()))
 	if err != nil {
 		return nil, 0, err
 	}
-	request.Header.Set("Accept", "application/json")
-	response, err := t.hub.node.Do(request)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if err := dial.ResponseError(response); err != nil {
-		return nil, 0, err
-	}
-	if next, err = strconv.ParseInt(response.Header.Get(schema.NextHeader), 10, 64); err == nil && response.StatusCode != http.StatusNoContent {
-		err = json.NewDecoder(response.Body).Decode(&events)
-	}
-	if err != nil {
+	if next, err = strconv.ParseInt(header.Get(schema.NextHeader), 10, 64); err != nil {
 		return nil, 0, fault.New(fault.Unavailable, "the node's answer did not arrive whole: %w", err)
 	}
 	return events, next, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/halfway/internal/dial"
+	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/names"
 )
@@ -81,6 +82,22 @@ func (a *app) withMailbox(path string, use func(mailbox) error) error {
 
 // do makes a request beneath the entity, for an answer that has only headers.
 func (m mailbox) do(ctx context.Context, method, beneath string, header http.Header, body io.Reader) (http.Header, error) {
+	return m.exchange(ctx, method, beneath, header, body, func(io.Reader) error { return nil })
+}
+
+// fetch asks for the messages or events beneath an entity.
+func fetch[T schema.Message | schema.Event](ctx context.Context, m mailbox, method, beneath string) (all []T, header http.Header, err error) {
+	header, err = m.exchange(ctx, method, beneath, nil, nil, func(answer io.Reader) (err error) {
+		if all, err = schema.ReadArray[T](answer); err != nil {
+			return fault.New(fault.Unavailable, "the node's answer did not arrive whole: %w", err)
+		}
+		return nil
+	})
+	return all, header, err
+}
+
+// exchange calls read with the body of an answer that is a success and has one.
+func (m mailbox) exchange(ctx context.Context, method, beneath string, header http.Header, body io.Reader, read func(io.Reader) error) (http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, method, m.node.Origin()+m.url+beneath, body)
 	if err != nil {
 		return nil, err
@@ -94,7 +111,10 @@ func (m mailbox) do(ctx context.Context, method, beneath string, header http.Hea
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	return response.Header, dial.ResponseError(response)
+	if err := dial.ResponseError(response); err != nil || response.StatusCode == http.StatusNoContent {
+		return response.Header, err
+	}
+	return response.Header, read(response.Body)
 }
 
 // progress counts the messages of a bulk send, a purge or a resubmission.

@@ -37,7 +37,7 @@ func peekCommand(a *app) *cobra.Command {
 				for first := true; count > 0; first = false {
 					query.Set("from", strconv.FormatInt(from, 10))
 					query.Set("count", strconv.Itoa(min(count, schema.MaxReceiveCount)))
-					page, err := dial.Call[[]schema.Message](command.Context(), m.node, http.MethodGet, m.url+"/messages?"+query.Encode(), nil)
+					page, _, err := fetch[schema.Message](command.Context(), m, http.MethodGet, "/messages?"+query.Encode())
 					if len(page) == 0 {
 						if err == nil && first && !a.json {
 							fmt.Fprintln(a.stderr, "There are no messages."+whereTopicsKeepThem(command.Context(), a, args[0]))

@@ -171,11 +171,11 @@ func (r *receiver) receive(ctx context.Context, from mailbox, wait time.Duration
 	if !r.follow {
 		count = min(count, r.count-r.received)
 	}
-	address := fmt.Sprintf("%s/messages/head?timeout=%g&count=%d", from.url, wait.Seconds(), count)
+	address := fmt.Sprintf("/messages/head?timeout=%g&count=%d", wait.Seconds(), count)
 	if r.deferred != 0 {
-		address = from.url + "/messages/" + strconv.FormatInt(r.deferred, 10) + "?count=1"
+		address = "/messages/" + strconv.FormatInt(r.deferred, 10) + "?count=1"
 	}
-	messages, err := dial.Call[[]schema.Message](ctx, from.node, http.MethodPost, address, nil)
+	messages, _, err := fetch[schema.Message](ctx, from, http.MethodPost, address)
 	if len(messages) == 0 {
 		return false, err
 	}

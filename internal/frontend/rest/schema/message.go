@@ -1,11 +1,12 @@
 package schema
 
 import (
-	"encoding/json"
 	"net/http"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
 
 	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/fault"
@@ -65,7 +66,7 @@ type BrokerProperties struct {
 // surrounding JSON is read strictly.
 func (p *BrokerProperties) UnmarshalJSON(data []byte) error {
 	type plain BrokerProperties
-	return json.Unmarshal(data, (*plain)(p))
+	return json.Unmarshal(data, (*plain)(p), asEncodingJSON())
 }
 
 // Time is written as an HTTP date, as on Azure. RFC 3339 is read too.

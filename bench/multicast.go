@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os/exec"
 	"sync/atomic"
 	"time"
@@ -18,11 +19,11 @@ const multicastListeners = 100
 
 // Multicast measures one sender and 100 listeners, each on a connection of its own.
 func (Suites) Multicast(b *Bench) {
-	const direct, peer = "Halfway, direct", "NATS"
+	const direct, peer, securePeer = "Halfway, direct", "NATS", "NATS, TLS"
 	node := testbed.StartNode(b)
 	b.Report(Table{
-		Title: "Multicast to 100 listeners", Subject: viaRelay, Peers: []string{direct, peer},
-		Method: "The Go packages, encrypted end to end, beside core NATS without TLS. The sender waits after each burst until every listener has all of it, so nothing is dropped.",
+		Title: "Multicast to 100 listeners", Subject: viaRelay, Peers: []string{direct, peer, securePeer},
+		Method: "The Go packages, encrypted end to end, beside core NATS, with and without TLS to its server. The sender waits after each burst until every listener has all of it, so nothing is dropped.",
 		Figures: []Figure{
 			{Key: "small", Name: "Deliveries of 128 bytes, bursts of 2,000", Unit: "1/s"},
 			{Key: "large", Name: "Deliveries of 16 KiB, bursts of 50", Unit: "1/s"},
@@ -33,7 +34,8 @@ func (Suites) Multicast(b *Bench) {
 			return halfwayMulticast(b, node, "relayed", got, client.NoDirect())
 		}),
 		multicaster(b, direct, func(got func(int)) func([]byte) error { return halfwayMulticast(b, node, "direct", got) }),
-		multicaster(b, peer, func(got func(int)) func([]byte) error { return natsMulticast(b, got) })))
+		multicaster(b, peer, func(got func(int)) func([]byte) error { return natsMulticast(b, got, false) }),
+		multicaster(b, securePeer, func(got func(int)) func([]byte) error { return natsMulticast(b, got, true) })))
 }
 
 // multicaster measures what start returns. Its listeners call got for the messages that they receive.
@@ -104,12 +106,19 @@ func halfwayMulticast(b *Bench, node *testbed.Node, path string, got func(int), 
 	return func(message []byte) error { return sender.Send(ctx, message) }
 }
 
-func natsMulticast(b *Bench, got func(int)) func([]byte) error {
+func natsMulticast(b *Bench, got func(int), secure bool) func([]byte) error {
 	address := b.FreeAddress().String()
-	b.Start(exec.Command("nats-server", "-c", b.WriteFile("nats.conf", "listen: \""+address+"\"\n")))
+	config := fmt.Sprintf("listen: %q\n", address)
+	var options []nats.Option
+	if secure {
+		identity, trust := loopbackIdentity(b)
+		config += fmt.Sprintf("tls { cert_file: %q, key_file: %[1]q }\n", identity)
+		options = append(options, nats.Secure(trust))
+	}
+	b.Start(exec.Command("nats-server", "-c", b.WriteFile("nats.conf", config)))
 	b.AwaitPort(address)
 	connect := func() *nats.Conn {
-		conn, err := nats.Connect("nats://" + address)
+		conn, err := nats.Connect("nats://"+address, options...)
 		b.Must(err)
 		b.Cleanup(conn.Close)
 		return conn
