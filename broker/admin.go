@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	"example.com/halfway/broker/filter"
 	"example.com/halfway/internal/fault"
@@ -176,7 +175,7 @@ func (b *Broker) install(id uint64, d definition, topic *Entity) *Entity {
 
 func (e *Entity) countInTree(change int) {
 	b := e.b
-	b.usage.Entities += change
+	b.usage.Entities, b.sorted = b.usage.Entities+change, nil
 	if e.topic != nil {
 		return
 	}
@@ -226,80 +225,10 @@ func (e *Entity) Update(ctx context.Context, settings Settings) error {
 	})
 }
 
-// Delete removes e with its messages, and a topic with its subscriptions.
-func (e *Entity) Delete(ctx context.Context) error {
-	return e.deleteIf(ctx, func() bool { return true })
-}
-
-var errStillWanted = errors.New("the entity is in use again")
-
-func (e *Entity) deleteIf(ctx context.Context, unwanted func() bool) error {
-	b := e.b
-	var left []*remains
-	defer func() { b.clearAway(left) }() // last, so that it holds up no other deletion or creation
-	// Once begun, a deletion is seen through, or the name would stay claimed.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*commitTimeout)
-	defer cancel()
-	b.admin.Lock()
-	defer b.admin.Unlock()
-	done := make(chan error, 1)
-	unlock := e.lockRoutes()
-	err := e.stage(func(err error) { done <- err }, func() error {
-		if !unwanted() {
-			return errStillWanted
-		}
-		left = e.drop(nil)
-		return nil
-	})
-	unlock()
-	if err == nil {
-		err = await(ctx, done)
-	}
-	if err != nil || e.topic != nil || b.config.Names == nil {
-		return err
-	}
-	return b.config.Names.Release(ctx, e.path)
-}
-
-// drop deletes e, and appends to left what is still to be cleared away.
-func (e *Entity) drop(left []*remains) []*remains {
-	b := e.b
-	for _, subscription := range e.subscriptions {
-		left = subscription.drop(left)
-	}
-	e.end(errNoEntity(e.path))
-	if r := e.abandon(); r != nil {
-		left = append(left, r)
-	}
-	e.deleted = true
-	for _, rule := range e.rules {
-		e.unindexRule(rule)
-	}
-	e.charge(-int64(e.duplicates.order.len()) * duplicateCost)
-	e.duplicates, e.deadlines = duplicates{}, nil
-	if e.hub != nil {
-		e.hub.drop()
-	}
-	if e.topic != nil {
-		delete(e.topic.subscriptions, e.id)
-	}
-	delete(b.entities, e.path.Key())
-	e.countInTree(-1)
-	b.deleteRecords(areaDefinitions, e.id)
-	return left
-}
-
-// end stops everything that waits on e, because it or its broker has gone.
-func (e *Entity) end(err error) {
-	for part := range e.sources {
-		e.sources[part].evict(err)
-		e.sources[part].stopForwarding()
-	}
-	if e.hub != nil {
-		e.hub.end(err)
-	}
-	e.wakeSenders()
-	if e.timer != nil {
-		e.timer.Stop()
+// SetBudget changes Limits.Entities and Limits.StorageBytes.
+func (b *Broker) SetBudget(entities int, storageBytes int64) {
+	if b.enter() == nil {
+		b.config.Limits.Entities, b.config.Limits.StorageBytes = entities, storageBytes
+		b.leave()
 	}
 }

@@ -59,11 +59,12 @@ type Config struct {
 // Broker is the one owner of a namespace's entities. It and everything that it
 // returns are safe for concurrent use.
 type Broker struct {
-	config   Config // fixed, as are the next four
+	config   Config // fixed, as are the next five
 	keys     keyspace
 	epochKey []byte
 	epoch    []byte
 	done     chan struct{}
+	fetches  chan struct{} // a place for each read of a hub's log
 
 	parcels  pool[parcel]
 	drafts   pool[draft]
@@ -72,26 +73,29 @@ type Broker struct {
 	tasks sync.WaitGroup // deletions of idle entities
 	admin sync.Mutex     // orders creations and deletions with their claims; taken before mu
 
-	mu          sync.Mutex // guards what follows, and the state of every entity
-	wake        sync.Cond  // for the committer
-	err         error      // why the broker has stopped
-	failed      bool       // nothing more may be written or handed out
-	now         int64      // Unix milliseconds at the start of the operation in progress
-	steadySince time.Time  // since when the wall clock has not been set
-	entities    map[string]*Entity
-	branches    map[string]int // paths with entities beneath them, and how many
-	lastEntity  uint64
-	lastPack    uint64
-	usage       Usage
-	rules       int
-	group       *group
-	pending     int64       // bytes that are staged or being committed
-	planned     int64       // bytes in open transactions
-	loading     int64       // bytes in handouts that are not yet delivered
-	stirred     fifo[*lane] // to dispatch when the operation in progress ends
-	starved     []*Receiver // to feed after the next commit
-	sparse      fifo[sparsePack]
-	shrinkAt    *time.Timer
+	mu           sync.Mutex // guards what follows, and the state of every entity
+	wake         sync.Cond  // for the committer
+	err          error      // why the broker has stopped
+	failed       bool       // nothing more may be written or handed out
+	now          int64      // Unix milliseconds at the start of the operation in progress
+	steadySince  time.Time  // since when the wall clock has not been set
+	entities     map[string]*Entity
+	branches     map[string]int // paths with entities beneath them, and how many
+	lastEntity   uint64
+	lastPack     uint64
+	usage        Usage
+	rules        int
+	readers      int // of all hubs
+	heldSessions int
+	sorted       func() []*Entity // the entities by path, unless they have changed since
+	group        *group
+	pending      int64       // bytes that are staged or being committed
+	planned      int64       // bytes in open transactions
+	loading      int64       // bytes in handouts that are not yet delivered
+	stirred      fifo[*lane] // to dispatch when the operation in progress ends
+	starved      []*Receiver // to feed after the next commit
+	sparse       fifo[sparsePack]
+	shrinkAt     *time.Timer
 }
 
 // Usage is how much of its Limits a namespace takes.
@@ -107,7 +111,7 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 	config.Limits = config.Limits.withDefaults()
 	config.Logger = cmp.Or(config.Logger, slog.Default()).With("namespace", config.Namespace)
 	b := &Broker{
-		config: config, keys: keyspaceOf(config.Namespace), done: make(chan struct{}),
+		config: config, keys: keyspaceOf(config.Namespace), done: make(chan struct{}), fetches: make(chan struct{}, maxFetches),
 		entities: map[string]*Entity{}, branches: map[string]int{}, group: &group{},
 	}
 	b.wake.L = &b.mu

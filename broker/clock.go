@@ -1,93 +1,44 @@
 package broker
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"example.com/halfway/broker/message"
-	"example.com/halfway/internal/fault"
 )
 
-const (
-	// slice is the most entries that a long job handles in one operation.
-	slice = 1024
+// slice is the most entries that a long job handles in one operation.
+const slice = 1024
 
-	firstReceiverGrace = time.Minute
-	nextPollGrace      = 10 * time.Second
-	// accessPrecision is how stale the stored time of access may be.
-	accessPrecision = time.Minute
-)
-
-// deadlines is a heap of the entries that wait for a time: the end of their
-// lock, of their delay, or of their life. It is not container/heap, which
-// would allocate for every lock.
-type deadlines []deadline
-
-type deadline struct {
-	at    int64
-	entry *entry
+// alarm is a timer that only ever moves earlier. Broker.mu guards it.
+type alarm struct {
+	timer   *time.Timer
+	timerAt int64 // 0 if the timer is not set
 }
 
-// before keeps messages that are scheduled for one time in their order.
-func (d deadline) before(other deadline) bool {
-	return d.at < other.at || d.at == other.at && d.entry.sequence < other.entry.sequence
+// needsAlarm reports whether a is yet to be set for at, which is 0 for never.
+func (a *alarm) needsAlarm(at int64) bool { return at != 0 && (a.timerAt == 0 || at < a.timerAt) }
+
+// setAlarm has ring called at a time. That must be the same function each time, and clear timerAt.
+func (a *alarm) setAlarm(now, at int64, ring func()) {
+	// Waking every hour follows a clock that is set, and cannot overflow.
+	a.timerAt = min(at, now+time.Hour.Milliseconds())
+	if wait := time.Duration(a.timerAt-now) * time.Millisecond; a.timer == nil {
+		a.timer = time.AfterFunc(wait, ring)
+	} else {
+		a.timer.Reset(wait)
+	}
 }
 
-// settle puts d in the heap, starting from the vacant index i.
-func (h deadlines) settle(i int, d deadline) {
-	put := func(i int, d deadline) { h[i], d.entry.deadline = d, int32(i+1) }
-	for parent := (i - 1) / 2; i > 0 && d.before(h[parent]); i, parent = parent, (parent-1)/2 {
-		put(i, h[parent])
-	}
-	for child := 2*i + 1; child < len(h); i, child = child, 2*child+1 {
-		if child+1 < len(h) && h[child+1].before(h[child]) {
-			child++
-		}
-		if !h[child].before(d) {
-			break
-		}
-		put(i, h[child])
-	}
-	put(i, d)
-}
-
-func (e *Entity) setDeadline(entry *entry, at int64) {
-	if entry.deadline == 0 {
-		e.deadlines = append(e.deadlines, deadline{})
-		entry.deadline = int32(len(e.deadlines))
-	}
-	e.deadlines.settle(int(entry.deadline-1), deadline{at, entry})
-	e.arm(at)
-}
-
-func (e *Entity) clearDeadline(entry *entry) {
-	if entry.deadline == 0 {
-		return
-	}
-	i, end := int(entry.deadline-1), len(e.deadlines)-1
-	last := e.deadlines[end]
-	e.deadlines[end], entry.deadline = deadline{}, 0
-	if e.deadlines = e.deadlines[:end]; i < end {
-		e.deadlines.settle(i, last)
-	} else if end == 0 && cap(e.deadlines) > 4*slice {
-		e.deadlines = nil
+func (a *alarm) stopAlarm() {
+	if a.timer != nil {
+		a.timer.Stop()
 	}
 }
 
 // arm makes sure that e ticks no later than at, unless that is 0.
 func (e *Entity) arm(at int64) {
-	if at == 0 || e.timerAt != 0 && e.timerAt <= at || e.deleted || e.b.err != nil {
-		return
-	}
-	// Waking every hour follows a clock that is set, and cannot overflow.
-	at = min(at, e.b.now+time.Hour.Milliseconds())
-	e.timerAt = at
-	wait := time.Duration(at-e.b.now) * time.Millisecond
-	if e.timer == nil {
-		e.timer = time.AfterFunc(wait, e.tick)
-	} else {
-		e.timer.Reset(wait)
+	if e.needsAlarm(at) && !e.deleted && e.b.err == nil {
+		e.setAlarm(e.b.now, at, e.tick)
 	}
 }
 
@@ -153,68 +104,5 @@ func (s *Source) reach(e *entry) {
 		s.place(e)
 	default:
 		s.expire(e)
-	}
-}
-
-// touch notes that e has been used.
-func (e *Entity) touch() {
-	e.idleSince = e.b.now
-	e.noteAccess()
-	if e.topic != nil {
-		e.topic.touch()
-	}
-}
-
-func (e *Entity) noteAccess() {
-	if e.accessedAt = e.b.now; e.accessedAt-e.savedAccess > accessPrecision.Milliseconds() {
-		e.saveCounter()
-	}
-}
-
-// attach counts receivers that come or go. While there is one, e is not idle.
-func (e *Entity) attach(change int) {
-	e.touch()
-	for ; e != nil; e = e.topic {
-		if e.attached += change; e.attached == 0 {
-			e.arm(e.idleDeadline())
-		}
-	}
-}
-
-// idleDeadline returns when e is deleted unless it is used first, or 0.
-func (e *Entity) idleDeadline() int64 {
-	settings := e.settings.Load()
-	switch {
-	case e.attached > 0 || e.retiring:
-		return 0
-	case settings.Transient && e.grace > 0 && e.Source(Main).locked > 0:
-		return e.b.now + e.grace.Milliseconds()
-	case settings.Transient:
-		return e.idleSince + e.grace.Milliseconds()
-	case settings.AutoDelete == 0:
-		return 0
-	case e.Source(Main).scheduled > 0 && !e.volatile():
-		return e.b.now + settings.AutoDelete.Milliseconds()
-	default:
-		return e.idleSince + settings.AutoDelete.Milliseconds()
-	}
-}
-
-func (e *Entity) idle() bool {
-	at := e.idleDeadline()
-	return at != 0 && at <= e.b.now
-}
-
-func (e *Entity) retire() {
-	err := e.deleteIf(context.Background(), func() bool {
-		e.retiring = false
-		e.arm(e.idleDeadline())
-		return e.idle()
-	})
-	switch {
-	case err == nil:
-		e.b.config.Logger.Info("deleted an idle entity", "kind", e.kind, "path", e.path)
-	case !errors.Is(err, errStillWanted) && !errors.Is(err, fault.NotFound) && e.b.Err() == nil:
-		e.b.config.Logger.Warn("cannot release the name of an idle entity", "path", e.path, "error", err)
 	}
 }

@@ -64,8 +64,7 @@ func (s *Source) forward(h *handout, deliveries []Delivery) {
 		case p != nil && !b.fitsTransfer(p.bytes):
 			s.giveBack(PeekLock, h.items[i:])
 			if stopped = true; b.pending == 0 { // it is too large even by itself
-				h.receiver.paused = true
-				time.AfterFunc(roomRetry, h.receiver.Resume)
+				h.receiver.pauseFor(roomRetry)
 			}
 		case it.stillLocked():
 			s.transfer(it.original, p, why)
@@ -75,6 +74,12 @@ func (s *Source) forward(h *handout, deliveries []Delivery) {
 			p.free()
 		}
 	}
+}
+
+// pauseFor holds messages back from r, whatever its credit.
+func (r *Receiver) pauseFor(wait time.Duration) {
+	r.paused = true
+	time.AfterFunc(wait, func() { r.change(func() { r.paused = false }) })
 }
 
 // fitsTransfer lets forwarding go on, a little at a time, on a disk that takes no sends.

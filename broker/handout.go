@@ -1,15 +1,10 @@
 package broker
 
 import (
-	"encoding/binary"
-	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
 	"example.com/halfway/broker/message"
-	"example.com/halfway/internal/fault"
 )
 
 // Mode is how messages are taken.
@@ -25,35 +20,6 @@ const (
 	browse
 )
 
-// Token names a lock. The zero Token names none.
-type Token [16]byte
-
-// ParseToken reads what Token.String wrote.
-func ParseToken(text string) (Token, error) {
-	id, err := uuid.Parse(text)
-	if err != nil {
-		return Token{}, fault.New(fault.Invalid, "%.60q is not a lock token; use the one that came with the message or session", text)
-	}
-	return Token(id), nil
-}
-
-// String formats t as a UUID.
-func (t Token) String() string { return uuid.UUID(t).String() }
-
-// Sequence returns the number of the message that t locks.
-func (t Token) Sequence() int64 { return int64(binary.BigEndian.Uint64(t[8:])) }
-
-func (t Token) secret() uint64 { return binary.BigEndian.Uint64(t[:]) }
-
-func newToken(secret uint64, sequence int64) (t Token) {
-	binary.BigEndian.PutUint64(t[:], secret)
-	binary.BigEndian.PutUint64(t[8:], uint64(sequence))
-	return t
-}
-
-// newSecret is never 0. The runtime's generator is ChaCha8, seeded by the system.
-func newSecret() uint64 { return rand.Uint64() | 1 }
-
 // Delivery is a message as it is handed out. The bytes that it refers to never
 // change, and must not be changed.
 type Delivery struct {
@@ -61,6 +27,8 @@ type Delivery struct {
 	// Token and LockedUntil are zero unless the message is locked for the caller.
 	Token       Token
 	LockedUntil time.Time
+	// Spent is for Handler.Deliver to set.
+	Spent bool
 }
 
 // handout is messages that go to one reader after their group is committed.
@@ -227,7 +195,7 @@ func (it *item) stamp(d *Delivery, h *handout) {
 			m.ExpiresAt = timeOf(x.notBefore).Add(m.TTL)
 		}
 	}
-	d.Token, d.LockedUntil = Token{}, timeOf(it.lockedUntil)
+	d.Token, d.LockedUntil, d.Spent = Token{}, timeOf(it.lockedUntil), false
 	if h.mode == PeekLock {
 		d.Token = newToken(it.lock, it.sequence)
 	}

@@ -14,9 +14,10 @@ import (
 // Limits of a hub that no setting changes.
 const (
 	MaxPartitions = 32
-	MaxGroups     = 100  // consumer groups
-	MaxReaders    = 1000 // of one partition, in all groups
-	MaxProducers  = 256  // whose numbering one partition remembers
+	MaxGroups     = 100    // consumer groups
+	MaxReaders    = 1000   // of one partition, in all groups
+	MaxAllReaders = 20_000 // in a namespace
+	MaxProducers  = 256    // whose numbering one partition remembers
 )
 
 // EventHub is the events of an entity of the kind Hub: a log for each partition,
@@ -150,9 +151,7 @@ func (h *EventHub) start() {
 func (h *EventHub) end(err error) {
 	h.evictAll(err)
 	h.cancel()
-	if h.timer != nil {
-		h.timer.Stop()
-	}
+	h.stopAlarm()
 }
 
 func (h *EventHub) drop() {

@@ -126,10 +126,9 @@ func (h *EventHub) encode(batch Batch) (encoded encodedBatch, err error) {
 
 func (h *EventHub) checkEvent(m *message.Message, size int) error {
 	e := h.entity
-	switch limit := e.settings.Load().MaxMessageBytes; {
-	case int64(len(m.Body)) > limit:
-		return fault.New(fault.TooLarge, "the event has %d bytes, and %s takes up to %d; send less, or raise its maximum message size",
-			len(m.Body), e.path, limit)
+	switch {
+	case int64(len(m.Body)) > e.MaxBodyBytes():
+		return e.errBodyTooLarge("event", len(m.Body))
 	case size-len(m.Body) > MaxHeaderBytes:
 		return errHeaderTooLarge()
 	case tooLong(m.PartitionKey):

@@ -213,15 +213,23 @@ func (x extent) seek(ctx context.Context, a axis, value int64) (point, error) {
 }
 
 // fetch returns chunks from a sequence number at which one starts, or from the
-// oldest if that has gone: about count events, and about readAheadBytes at most.
-func (x extent) fetch(ctx context.Context, from int64, count int) (chunks []chunk, err error) {
+// oldest if that has gone: about count events, and one chunk or as many as fit in room.
+func (x extent) fetch(ctx context.Context, from int64, count, room int) (chunks []chunk, err error) {
+	fetches := x.partition.hub.entity.b.fetches
+	select {
+	case fetches <- struct{}{}:
+		defer func() { <-fetches }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 	// An engine may read as far as the bound allows, however soon it is stopped.
 	events, size := x.end[bySequence]-x.trimmed[bySequence], x.end[byOffset]-x.trimmed[byOffset]
-	wanted := min(max(int64(count), spanChunks), 1+readAheadBytes/max(size/max(events, 1), 1))
-	room := readAheadBytes
+	wanted := min(max(int64(count), spanChunks), 1+int64(room)/max(size/max(events, 1), 1))
 	err = x.scan(ctx, from, from+wanted-1, func(c chunk) bool {
-		c.frames = bytes.Clone(c.frames)
-		chunks, room = append(chunks, c), room-len(c.frames)
+		if room -= len(c.frames); room >= 0 || chunks == nil {
+			c.frames = bytes.Clone(c.frames)
+			chunks = append(chunks, c)
+		}
 		return room > 0
 	})
 	return chunks, err

@@ -10,8 +10,16 @@ import (
 	"example.com/halfway/internal/fault"
 )
 
-// readAheadBytes is about the most that a reader holds, twice over.
-const readAheadBytes = 512 << 10
+const (
+	// readAheadBytes is about the most that a reader holds, twice over. Many readers
+	// share allReadAheadBytes instead, though each may hold one chunk.
+	readAheadBytes    = 512 << 10
+	allReadAheadBytes = 256 << 20
+	// maxFetches bounds a namespace's reads of logs at once, since a chunk may be one huge event.
+	maxFetches = 16
+)
+
+func (b *Broker) readAhead() int { return min(readAheadBytes, allReadAheadBytes/max(b.readers, 1)) }
 
 // Position is where a reader starts: with the first event that is at or beyond
 // it, or with the oldest if that has gone. The zero Position is the start.
@@ -103,6 +111,7 @@ func (h *EventHub) Open(options ReadOptions) (*Reader, error) {
 			}
 		}
 		p.readers[r] = struct{}{}
+		h.entity.b.readers++
 		h.entity.noteAccess()
 		return nil
 	})
@@ -122,6 +131,9 @@ func (h *EventHub) checkRead() error {
 func (p *partition) checkOpen(from Position) error {
 	if len(p.readers) >= MaxReaders {
 		return fault.New(fault.Quota, "partition %d of %s has its limit of %d readers; close some", p.index, p.hub.entity.path, MaxReaders)
+	}
+	if p.hub.entity.b.readers >= MaxAllReaders {
+		return fault.New(fault.Quota, "the namespace has its limit of %d readers of hubs; close some", MaxAllReaders)
 	}
 	if err := p.checkReached(from); err != nil {
 		return err
@@ -155,8 +167,9 @@ func (r *Reader) signal() {
 
 // offer spares a reader that keeps up the trip to the store.
 func (r *Reader) offer(chunks []chunk) {
+	room := r.partition.hub.entity.b.readAhead()
 	for _, c := range chunks {
-		if !r.located || r.cursor != c.sequence || r.queuedBytes >= readAheadBytes {
+		if !r.located || r.cursor != c.sequence || r.queuedBytes >= room {
 			break
 		}
 		r.queue, r.queuedBytes, r.cursor = append(r.queue, c), r.queuedBytes+len(c.frames), r.cursor+c.count
@@ -224,7 +237,7 @@ func (r *Reader) fill(ctx context.Context, count int) error {
 			r.held, r.cursor = fetched, fetched[len(fetched)-1].end()[bySequence]+1
 		}
 		r.catchUp()
-		x, located, cursor, err := p.extent(), r.located, r.cursor, r.err
+		x, located, cursor, room, err := p.extent(), r.located, r.cursor, e.b.readAhead(), r.err
 		e.b.leave()
 
 		switch fetched, sought = nil, nil; {
@@ -236,7 +249,7 @@ func (r *Reader) fill(ctx context.Context, count int) error {
 		case cursor == missing:
 			err = r.errDamaged(cursor)
 		default:
-			if fetched, err = x.fetch(ctx, cursor, count); len(fetched) == 0 || fetched[0].sequence != cursor {
+			if fetched, err = x.fetch(ctx, cursor, count, room); len(fetched) == 0 || fetched[0].sequence != cursor {
 				fetched, missing = nil, cursor // only right if retention has moved on
 			}
 		}
@@ -308,6 +321,7 @@ func (r *Reader) evict(err error) {
 	}
 	r.err, r.queue = err, nil
 	delete(r.partition.readers, r)
+	r.partition.hub.entity.b.readers--
 	if r.group != nil {
 		r.group.readers--
 		r.partition.hub.forgetIfUnused(r.group)

@@ -17,8 +17,7 @@ const (
 
 // retention is the state of a hub's trimming.
 type retention struct {
-	timer     *time.Timer
-	timerAt   int64 // 0 if the timer is not set
+	alarm
 	trimming  bool
 	trimmedAt int64
 	failedAt  int64
@@ -49,15 +48,8 @@ func (h *EventHub) trimDue() (at int64) {
 }
 
 func (h *EventHub) armTrim() {
-	now, at := h.entity.b.now, h.trimDue()
-	if at == 0 || h.trimming || h.timerAt != 0 && h.timerAt <= at {
-		return
-	}
-	h.timerAt = min(at, now+time.Hour.Milliseconds()) // which follows a clock that is set
-	if wait := time.Duration(h.timerAt-now) * time.Millisecond; h.timer == nil {
-		h.timer = time.AfterFunc(wait, h.beginTrim)
-	} else {
-		h.timer.Reset(wait)
+	if at := h.trimDue(); h.needsAlarm(at) && !h.trimming {
+		h.setAlarm(h.entity.b.now, at, h.beginTrim)
 	}
 }
 

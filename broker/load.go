@@ -128,7 +128,7 @@ func (l *loader) record(id uint64, key, value *fields) error {
 	case record == recordSession && e.Source(Main).RequiresSession():
 		x := e.Source(Main).session(string(key.data))
 		x.stateAt, x.state = value.int(), l.ref(value.ref(&pageCursor{}))
-		e.retain(x.state)
+		x.retainState()
 	case record == recordDuplicate:
 		e.remember(sighting{at: key.int(), id: digest(key.take(len(digest{})))})
 	default:

@@ -36,6 +36,7 @@ type letter struct {
 	frame       []byte
 	terms       terms
 	scheduledAt int64
+	reserved    int64 // the number that a transaction has promised it, while it is scheduled
 	id          digest
 	copies      []topicCopy
 
@@ -104,6 +105,11 @@ func (p *parcel) free() {
 
 func (p *parcel) add(original *message.Message) error {
 	settings := p.to.settings.Load()
+	if hasRoom(original) {
+		if err := vacateRoom(original); err != nil {
+			return err
+		}
+	}
 	p.message = *original
 	m := &p.message
 	l := letter{terms: termsOf(m)}
@@ -143,8 +149,7 @@ func (p *parcel) newID() message.Value {
 func (p *parcel) check(m *message.Message, size int, settings *Settings) error {
 	switch {
 	case int64(len(m.Body)) > settings.MaxMessageBytes && !p.due:
-		return fault.New(fault.TooLarge, "the message has %d bytes, and %s takes up to %d; send less, or raise its maximum message size",
-			len(m.Body), p.to.path, settings.MaxMessageBytes)
+		return p.to.errBodyTooLarge("message", len(m.Body))
 	case size-len(m.Body) > MaxHeaderBytes && !p.transfer:
 		return errHeaderTooLarge()
 	case tooLong(m.ID) || tooLong(m.SessionID) || tooLong(m.PartitionKey):
@@ -155,6 +160,10 @@ func (p *parcel) check(m *message.Message, size int, settings *Settings) error {
 	return nil
 }
 
+func (e *Entity) errBodyTooLarge(what string, size int) error {
+	return fault.New(fault.TooLarge, "the %s has %d bytes, and %s takes up to %d; send less, or raise its maximum message size", what, size, e.path, e.MaxBodyBytes())
+}
+
 func errHeaderTooLarge() error {
 	return fault.New(fault.TooLarge, "the message's properties take more than %d bytes; move some into the body", MaxHeaderBytes)
 }
@@ -163,8 +172,29 @@ func tooLong(id message.Value) bool {
 	return len(id.Text()) > MaxIDLength && utf8.RuneCountInString(id.Text()) > MaxIDLength
 }
 
+// hasRoom reports whether m's Room is worth using. A frame keeps all of it alive.
+func hasRoom(m *message.Message) bool {
+	size := len(m.Body)
+	return size >= pieceBytes && len(m.Room) > size && cap(m.Room) < size+size/8 && &m.Room[len(m.Room)-1] == &m.Body[size-1]
+}
+
+// vacateRoom copies all but the body of m, which may lie in its Room.
+func vacateRoom(m *message.Message) error {
+	head := *m
+	head.Body = nil
+	copied, err := decodeCopy(newFrame(&head))
+	if err == nil {
+		copied.Body, copied.Room = m.Body, m.Room
+		*m = *copied
+	}
+	return err
+}
+
 // frame encodes m as Entity.keep wants it.
 func (p *parcel) frame(m *message.Message, size int) []byte {
+	if start := len(m.Room) - frameHeader - size; start >= 0 && hasRoom(m) {
+		return appendFrame(m.Room[start:start], m, size) // which finds the body in its place
+	}
 	if frameHeader+size >= ownPackBytes {
 		return appendFrame(nil, m, size)
 	}

@@ -16,10 +16,14 @@ type Selection struct {
 	Before time.Time // enqueued before; zero: whenever
 	// ReadyOnly leaves locked, deferred, delayed and scheduled messages.
 	ReadyOnly bool
+	Session   *string // nil: in any session, or none
 }
 
 func (x *Selection) includes(e *entry) bool {
 	ready := e.lock == 0 && e.state == message.Active && e.extra().notBefore == 0
+	if x.Session != nil && (e.session == nil || e.session.id != *x.Session) {
+		return false
+	}
 	return (ready || !x.ReadyOnly) && (x.Before.IsZero() || timeOf(e.enqueuedAt).Before(x.Before))
 }
 

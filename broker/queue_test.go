@@ -297,3 +297,18 @@ func TestReceiveWaits(t *testing.T) {
 		r.equal("kept", property(r.drain("q", "c")[0], "k"), "v")
 	})
 }
+
+func TestALargeMessageIsStoredInItsRoom(t *testing.T) {
+	onEachEngine(t, func(r *rig) {
+		r.create("q", Queue, Settings{MaxMessageBytes: 2 * pieceBytes, Sessions: true})
+		for lead, inPlace := range map[int]bool{100: true, 10: false} {
+			room := append(bytes.Repeat([]byte("s"), lead), bytes.Repeat([]byte("b"), pieceBytes)...)
+			r.send("q", &message.Message{SessionID: message.Borrow(message.KindString, room[lead-10:lead]), Body: room[lead:], Room: room[:len(room):len(room)]})
+			session := must(r.source("q").AcceptSession("ssssssssss"))
+			got := must(session.Receive(r.ctx, ReceiveAndDelete, 1, 0))[0]
+			session.Close()
+			r.equal("its session, its body and whether that is in place",
+				[]any{got.SessionID.Text(), bytes.Count(got.Body, []byte("b")), &got.Body[0] == &room[lead]}, []any{"ssssssssss", pieceBytes, inPlace})
+		}
+	})
+}

@@ -9,7 +9,7 @@ import (
 
 const (
 	// A receiver gets at most this much at once, and then only after it has had
-	// the chance to pause; but always one message.
+	// the chance to give its credit back; but always one message.
 	handoutMessages = 1024
 	handoutBytes    = 4 << 20
 	// loadingBytes bounds what is being read for all of a namespace's receivers.
@@ -78,7 +78,8 @@ func (l *lane) yield() {
 type Handler struct {
 	// Deliver gets messages in order, each of which has used one credit. The
 	// slice and the messages' Properties slices are valid only during the call.
-	// If it returns false, the messages go back as if they had not been taken.
+	// If it returns false, the messages go back as if they had not been taken,
+	// but for those that it has marked as Spent.
 	Deliver func([]Delivery) bool
 	// Ended, which may be nil, is the last call unless Close came first. The
 	// entity was deleted or disabled, the session lost, or the broker stopped.
@@ -162,14 +163,6 @@ func (r *Receiver) AddCredit(n int) (added int) {
 	})
 	return added
 }
-
-// Pause holds messages back, whatever the credit, until Resume. It is for a
-// reader whose connection is full. Called in Deliver, it takes effect at once;
-// otherwise one more call of Deliver may be on its way.
-func (r *Receiver) Pause() { r.change(func() { r.paused = true }) }
-
-// Resume undoes Pause.
-func (r *Receiver) Resume() { r.change(func() { r.paused = false }) }
 
 // Drain gives r what is ready, as far as its credit goes, takes the rest of the
 // credit away, and calls done with that amount after the last Deliver. If r
@@ -285,8 +278,10 @@ func (r *Receiver) deliver(h *handout, deliveries []Delivery) {
 	b := h.source.entity.b
 	b.lock()
 	defer b.leave()
-	if !taken {
-		h.source.giveBack(h.mode, h.items)
+	for i := 0; !taken && i < len(deliveries); i++ {
+		if !deliveries[i].Spent {
+			h.source.giveBack(h.mode, h.items[i:i+1])
+		}
 	}
 	if r.delivering = false; r.polls && !r.ended && len(deliveries) > 0 {
 		r.detach()

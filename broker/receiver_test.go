@@ -16,11 +16,8 @@ func TestReceiversCompeteWithinTheirCredit(t *testing.T) {
 		one, two := r.attach(q.Attach, PeekLock, 2), r.attach(q.Attach, ReceiveAndDelete, 3)
 		r.send("q", text("a"), text("b"), text("c"), text("d"), text("e"), text("f"))
 		r.equal("shares", []string{one.bodies(), two.bodies()}, []string{"a c", "b d e"})
-		one.Pause()
 		one.AddCredit(5)
-		r.equal("paused", one.bodies(), "a c")
-		one.Resume()
-		r.equal("resumed", one.bodies(), "a c f")
+		r.equal("with more credit", one.bodies(), "a c f")
 		r.equal("credit taken back", one.AddCredit(-10), -4)
 		r.sendText("q", "g")
 		r.equal("without credit", one.bodies(), "a c f")
@@ -122,5 +119,19 @@ func TestPlainPathHardlyAllocates(t *testing.T) {
 			r.Errorf("%d completed, with %v allocations for a thousand", completed, allocations)
 		}
 		r.store.set(func() { r.store.intercept = nil })
+	})
+}
+
+func TestOnlyWhatWasNotPassedOnGoesBack(t *testing.T) {
+	onEachEngine(t, func(r *rig) {
+		q := r.create("q", Queue, Settings{}).Source(Main)
+		r.sendText("q", "a b c")
+		receiver := must(q.Attach(ReceiveAndDelete, Handler{Deliver: func(deliveries []Delivery) bool {
+			deliveries[0].Spent = true
+			return false
+		}}))
+		defer receiver.Close()
+		receiver.AddCredit(3)
+		r.drain("q", "b c")
 	})
 }

@@ -57,7 +57,7 @@ func (r *remains) releaseSome(limit int) int {
 	}
 	for ; limit > 0 && r.sessions != nil && r.sessions.Len() > 0; limit-- {
 		session, _ := r.sessions.DeleteMin()
-		e.release(session.state)
+		session.releaseState()
 	}
 	if limit > 0 {
 		e.b.deleteRecords(areaIndex, e.id)

@@ -52,21 +52,33 @@ func firstRules(kind Kind, specs []filter.Spec) ([]namedRule, error) {
 		return nil, fault.New(fault.Invalid, "a %s has no rules; give them to a subscription", kind)
 	case kind == Subscription && len(specs) == 0:
 		specs = []filter.Spec{{Name: filter.DefaultRuleName}}
-	case len(specs) > MaxRules:
-		return nil, errTooManyRules()
 	}
-	rules, taken := make([]namedRule, len(specs)), map[string]bool{}
+	if err := CheckRuleNames(specs); err != nil {
+		return nil, err
+	}
+	rules := make([]namedRule, len(specs))
 	for i, spec := range specs {
 		var err error
 		if rules[i], err = newRule(spec); err != nil {
 			return nil, err
 		}
-		if taken[rules[i].key] {
-			return nil, fault.New(fault.Invalid, "two rules are named %s; rename one", spec.Name)
-		}
-		taken[rules[i].key] = true
 	}
 	return rules, nil
+}
+
+// CheckRuleNames says whether one subscription can have that many rules, with those names.
+func CheckRuleNames(specs []filter.Spec) error {
+	if len(specs) > MaxRules {
+		return errTooManyRules()
+	}
+	taken := map[string]bool{}
+	for _, spec := range specs {
+		if taken[names.Fold(spec.Name)] {
+			return fault.New(fault.Invalid, "two rules are named %.60s; rename one", spec.Name)
+		}
+		taken[names.Fold(spec.Name)] = true
+	}
+	return nil
 }
 
 func errTooManyRules() error {

@@ -18,7 +18,7 @@ var errBufferFull = errors.New("receive from it, or raise its capacity")
 // scheduled message is good until it is enqueued. If a buffer is full, Send
 // waits for room until ctx ends, and then returns fault.Quota.
 //
-// The messages are copied, and are not changed.
+// The messages are copied, and are not changed, but see message.Message.Room.
 func (e *Entity) Send(ctx context.Context, messages ...*message.Message) ([]int64, error) {
 	p, err := e.pack(messages)
 	if err != nil {
@@ -159,7 +159,9 @@ func (p *parcel) enqueue(sequences []int64) {
 			continue
 		}
 		e.counters.Sent++
-		e.lastSequence++
+		if l.reserved == 0 || l.scheduledAt == 0 {
+			e.lastSequence++
+		}
 		if sequences != nil {
 			sequences[i] = e.lastSequence
 		}
@@ -171,6 +173,7 @@ func (p *parcel) enqueue(sequences []int64) {
 		if l.scheduledAt != 0 {
 			entry.state = message.Scheduled
 			entry.setNotBefore(l.scheduledAt)
+			entry.sequence, entry.origin = cmp.Or(l.reserved, entry.sequence), cmp.Or(l.reserved, entry.origin)
 		}
 		e.Source(Main).add(entry)
 	}
@@ -196,13 +199,20 @@ func (e *Entity) newEntry(l *letter, t terms, body ref) entry {
 // CancelScheduled deletes scheduled messages by the numbers that Send returned.
 // If one is not waiting, it deletes none and returns fault.MessageNotFound.
 func (e *Entity) CancelScheduled(ctx context.Context, sequences ...int64) error {
-	return e.apply(ctx, func() error {
-		s := e.Source(Main)
+	return e.apply(ctx, e.cancellation(sequences).run)
+}
+
+func (e *Entity) cancellation(sequences []int64) change {
+	s := e.Source(Main)
+	check := func() error {
 		for _, sequence := range sequences {
 			if entry := s.all.get(sequence); entry == nil || entry.state != message.Scheduled {
 				return fault.New(fault.MessageNotFound, "%s has no scheduled message %d; it may have been enqueued or cancelled already", e.path, sequence)
 			}
 		}
+		return nil
+	}
+	return change{check, func() {
 		e.touch()
 		for _, sequence := range sequences {
 			if entry := s.all.get(sequence); entry != nil { // else it was named twice
@@ -210,6 +220,5 @@ func (e *Entity) CancelScheduled(ctx context.Context, sequences ...int64) error 
 				s.remove(entry)
 			}
 		}
-		return nil
-	})
+	}}
 }

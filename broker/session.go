@@ -32,6 +32,7 @@ func (x *session) hold() *Session {
 	held.timer = time.AfterFunc(lock, held.expire)
 	x.holder, s.holders[held] = held, struct{}{}
 	x.setRank(0)
+	s.entity.b.heldSessions++
 	s.entity.attach(1)
 	return held
 }
@@ -107,6 +108,7 @@ func (h *Session) end(err error, expired bool) {
 	}
 	x.holder = nil
 	delete(s.holders, h)
+	s.entity.b.heldSessions--
 	x.lane.stir()
 	s.entity.grace = nextPollGrace
 	s.entity.attach(-1)
@@ -159,35 +161,58 @@ func (h *Session) State(ctx context.Context) ([]byte, error) {
 // SetState stores the session's state, which may be as large as a message and
 // counts towards the entity's size. A nil state deletes it.
 func (h *Session) SetState(ctx context.Context, state []byte) error {
+	change, err := h.stateChange(state)
+	if err != nil {
+		return err
+	}
+	return h.source.entity.apply(ctx, change.run)
+}
+
+func (h *Session) stateChange(state []byte) (change, error) {
 	e, x := h.source.entity, h.session
-	if limit := e.root().settings.Load().MaxMessageBytes; int64(len(state)) > limit {
-		return fault.New(fault.TooLarge, "the state has %d bytes, and %s takes up to %d; store less, or raise the maximum message size", len(state), e.path, limit)
+	if int64(len(state)) > e.MaxBodyBytes() {
+		return change{}, e.errBodyTooLarge("state", len(state))
 	}
 	var frame []byte
 	if state != nil {
 		frame = newFrame(&message.Message{Body: state})
 	}
-	return e.apply(ctx, func() error {
-		if h.err != nil {
-			return h.err
-		}
+	check := func() error {
 		// A state that does not grow is taken even when there is no room, so
 		// that receivers can go on to make some.
-		if growth := int64(len(frame)) - int64(x.state.size); growth > 0 {
-			if err := cmp.Or(e.checkRoom(demand{bytes: growth, namespaceBytes: growth}), e.checkStore(int64(len(frame)))); err != nil {
-				return err
-			}
+		growth := stateBytes(len(frame)) - stateBytes(int(x.state.size))
+		if h.err != nil || growth <= 0 {
+			return h.err
 		}
-		x.setState(frame)
-		return nil
-	})
+		return cmp.Or(e.checkRoom(demand{bytes: growth, namespaceBytes: growth}), e.checkStore(int64(len(frame))))
+	}
+	return change{check, func() { x.setState(frame) }}, nil
+}
+
+// stateCost is charged for a session's state beside its bytes, as entryCost is for
+// a message. It is about the memory of the session that the state keeps alive.
+const stateCost = 384
+
+func stateBytes(frame int) int64 { return int64(frame + min(frame, 1)*stateCost) }
+
+func (x *session) retainState() {
+	e := x.lane.source.entity
+	e.retain(x.state)
+	e.charge(stateCost)
+}
+
+func (x *session) releaseState() {
+	if e := x.lane.source.entity; x.state.pack != nil {
+		e.release(x.state)
+		e.charge(-stateCost)
+	}
 }
 
 func (x *session) setState(frame []byte) {
 	e := x.lane.source.entity
 	g := e.b.group
 	e.touch()
-	e.release(x.state)
+	x.releaseState()
 	key := g.cut(append(e.b.keys.record(g.arena, e.id, recordSession), x.id...))
 	if frame == nil {
 		x.state = ref{}
@@ -195,6 +220,6 @@ func (x *session) setState(frame []byte) {
 		return
 	}
 	x.state, x.stateAt = e.keep(frame), e.b.now
-	e.retain(x.state)
+	x.retainState()
 	g.batch.Put(key, g.cut(x.state.append(appendInt(g.arena, x.stateAt), &pageCursor{})))
 }

@@ -84,6 +84,13 @@ func (x *session) setRank(rank int64) {
 	}
 }
 
+func (s *Source) checkAccept() error {
+	if err := s.checkReceive(true); err != nil || s.entity.b.heldSessions < MaxHeldSessions {
+		return err
+	}
+	return fault.New(fault.Busy, "the namespace has its limit of %d sessions held; close some, and try again", MaxHeldSessions)
+}
+
 // AcceptSession locks the session of that id, whether or not it has messages,
 // or returns fault.SessionUnavailable if another holds it.
 func (s *Source) AcceptSession(id string) (held *Session, err error) {
@@ -91,7 +98,7 @@ func (s *Source) AcceptSession(id string) (held *Session, err error) {
 		return nil, fault.New(fault.Invalid, "the session id is longer than %d characters; shorten it", MaxIDLength)
 	}
 	err = s.entity.stage(nil, func() error {
-		if err := s.checkReceive(true); err != nil {
+		if err := s.checkAccept(); err != nil {
 			return err
 		}
 		x := s.session(id)
@@ -109,7 +116,7 @@ func (s *Source) AcceptSession(id string) (held *Session, err error) {
 func (s *Source) AcceptNextSession(ctx context.Context, wait time.Duration) (*Session, error) {
 	a := &acceptor{result: make(chan error, 1)}
 	err := s.entity.stage(nil, func() error {
-		if err := s.checkReceive(true); err != nil {
+		if err := s.checkAccept(); err != nil {
 			return err
 		}
 		s.acceptors.push(a)

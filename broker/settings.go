@@ -47,7 +47,9 @@ const (
 	MaxSubscriptionLen = 50        // characters in a subscription's name
 	MaxHops            = 4         // times that a message is forwarded
 	MaxRead            = 250       // messages in one peek, or one receive of deferred messages
-	MaxTransaction     = 100       // sends and settlements in a transaction
+	MaxSessionsListed  = 1000      // ids that a front end puts in one page
+	MaxHeldSessions    = 100_000   // in a namespace
+	MaxTransaction     = 100       // operations in a transaction
 	MaxAbandonDelay    = 7 * 24 * time.Hour
 	maxMetadataBytes   = 4 << 10
 )

@@ -108,10 +108,27 @@ func (s *Source) judge(x *Settlement) (v verdict, err error) {
 	case x.Delay < 0 || x.Delay > MaxAbandonDelay:
 		return v, fault.New(fault.Invalid, "the delay cannot be %v; choose up to %v", x.Delay, MaxAbandonDelay)
 	}
-	if v.patch, err = s.newPatch(v.entry, x); v.patch != nil && s.entity.b.congested() {
-		return v, errCongested()
+	if v.patch, err = s.newPatch(v.entry, x); v.patch != nil {
+		err = s.entity.checkPatch(len(v.patch) - int(v.entry.extra().patch.size))
 	}
 	return v, err
+}
+
+// checkPatch lets settlements add to messages a while after sends have stopped, so that
+// a full namespace can still be dead-lettered with reasons, but not grow without end.
+func (e *Entity) checkPatch(growth int) error {
+	b := e.b
+	used, limit := b.usage.StorageBytes, b.config.Limits.StorageBytes
+	if e.volatile() {
+		used, limit = b.usage.BufferedBytes, b.config.Limits.BufferedBytes
+	}
+	switch {
+	case b.congested():
+		return errCongested()
+	case growth > 0 && limit > 0 && used+int64(growth)-limit > limit/4:
+		return fault.New(fault.Quota, "the namespace is a quarter over its limit of %d bytes; settle without a reason or properties, or purge messages", limit)
+	}
+	return nil
 }
 
 // newPatch returns e's patch with the changes of x, or nil if there are none.

@@ -10,7 +10,6 @@ import (
 	"example.com/halfway/broker/filter"
 	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/fault"
-	"example.com/halfway/internal/names"
 )
 
 // routing is the rules of all of a topic's subscriptions. It has a lock of its
@@ -159,52 +158,4 @@ func (e *Entity) publish(l *letter) {
 		}
 		subscription.Source(part).add(entry)
 	}
-}
-
-// Trial is what a rule makes of a message.
-type Trial struct {
-	Subscription names.Path // set by Entity.Try
-	Rule         string
-	// Message is the copy that the rule yields, or nil if it does not match or fails.
-	Message *message.Message
-	Err     error
-}
-
-func (x match) trial(m *message.Message) Trial {
-	t := Trial{Rule: x.rule.Spec().Name}
-	changed, _, err := x.apply(m)
-	if t.Err = err; err == nil {
-		t.Message = cmp.Or(changed, m)
-	}
-	return t
-}
-
-// TryRule runs a rule on m. Its error says that the rule does not compile.
-func TryRule(spec filter.Spec, m *message.Message) (Trial, error) {
-	rule, err := filter.Compile(spec)
-	if err != nil {
-		return Trial{}, err
-	}
-	if matched, err := rule.Match(m); matched || err != nil {
-		return match{rule: rule, err: err}.trial(m), nil
-	}
-	return Trial{Rule: spec.Name}, nil
-}
-
-// Try returns the rules of a topic or a subscription that match m or fail on
-// it. It sends nothing.
-func (e *Entity) Try(m *message.Message) ([]Trial, error) {
-	routes := e.root().routes
-	if routes == nil {
-		return nil, fault.New(fault.NotAllowed, "%s is a %s, which has no rules; try a topic or a subscription", e.path, e.kind)
-	}
-	var trials []Trial
-	for _, match := range routes.match(nil, m) {
-		if e.kind == Topic || match.subscription == e {
-			trial := match.trial(m)
-			trial.Subscription = match.subscription.path
-			trials = append(trials, trial)
-		}
-	}
-	return trials, e.stage(nil, func() error { return nil })
 }

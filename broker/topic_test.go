@@ -87,11 +87,6 @@ func TestRulesChange(t *testing.T) {
 		r.send("t", text("x", "c", "red"), text("b", "c", "blue"))
 		r.drain(subs+"s", "a b")
 		r.equal("rules", must(r.entity(subs+"s").Rules()), []Rule{{sql("red", "c = 'blue'", "SET d = 1"), time.Now().UTC()}})
-
-		trials := must(r.entity("t").Try(text("", "c", "blue")))
-		r.equal("trial", []any{len(trials), trials[0].Subscription.Base(), len(trials[0].Message.Properties)}, []any{1, "s", 3})
-		r.equal("no match", must(TryRule(sql("r", "c = 'red'", ""), text(""))), Trial{Rule: "r"})
-		r.equal("failure", must(TryRule(sql("r", "c > 1", ""), text("", "c", "x"))).Err != nil, true)
 	})
 }
 

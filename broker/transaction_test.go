@@ -61,3 +61,36 @@ func TestFailedTransactionChangesNothing(t *testing.T) {
 		r.equal("planned bytes", r.b.planned, int64(0))
 	})
 }
+
+func TestATransactionSchedulesCancelsAndSetsState(t *testing.T) {
+	onEachEngine(t, func(r *rig) {
+		q := r.create("q", Queue, Settings{})
+		session := must(r.create("s", Queue, Settings{Sessions: true}).Source(Main).AcceptSession("one"))
+		old := r.send("q", later(time.Hour, text("old")))
+		plan := func() (*Transaction, []int64) {
+			tx := r.b.Begin()
+			r.ok(tx.CancelScheduled(q, old...))
+			r.ok(tx.SetState(session, []byte("state")))
+			return tx, must(tx.Schedule(q, later(time.Hour, text("a")), later(time.Hour, text("b"))))
+		}
+		tx, _ := plan()
+		tx.Rollback()
+		r.equal("after a rollback", []string{bodies(r.peek("q")), string(must(session.State(r.ctx)))}, []string{"old", ""})
+		tx, numbers := plan()
+		r.sendText("q", "meanwhile")
+		r.ok(tx.Commit(r.ctx))
+		r.equal("state", string(must(session.State(r.ctx))), "state")
+
+		tx = r.b.Begin()
+		r.ok(tx.Send(q, text("never")))
+		r.ok(tx.SetState(session, nil))
+		session.Close()
+		r.refused(fault.SessionLockLost, tx.Commit(r.ctx))
+
+		r.restart()
+		r.equal("after the commit", bodies(r.peek("q")), "a b meanwhile")
+		r.ok(r.entity("q").CancelScheduled(r.ctx, numbers[0]))
+		r.sleep(time.Hour)
+		r.drain("q", "meanwhile b")
+	})
+}

@@ -59,6 +59,9 @@ type Message struct {
 
 	BodyKind BodyKind
 	Body     []byte
+	// Room, in a send, may be a buffer that ends with Body. The sender gives it up, and
+	// the broker may write the rest of a large message before the body in place of a copy.
+	Room []byte
 
 	// Whatever AMQP's front end wants back of these sections. Nothing else reads them.
 	DeliveryAnnotations, Annotations, Footer []byte
