@@ -9,11 +9,26 @@ const (
 )
 
 // Budget bounds the memory that some connections hold between them, in sessions,
-// links, messages that are partly received and messages that wait to be sent. A
-// link that would exceed it is closed in a way that makes its peer try again.
+// links, messages that are partly received, messages that wait to be sent, and
+// what their handlers reserve. A link that would exceed it is closed in a way
+// that makes its peer try again.
 type Budget struct {
 	Bytes int64
 	used  atomic.Int64
+}
+
+// Reserve counts size bytes of the handler's own, and reports whether there was room for them.
+func (c *Conn) Reserve(size int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.charge(size) == nil
+}
+
+// Release undoes Reserve.
+func (c *Conn) Release(size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refund(size)
 }
 
 // charge counts size more bytes, unless there is no room for them. The caller holds c.mu.

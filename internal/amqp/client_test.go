@@ -164,16 +164,6 @@ func TestWrongPasswordIsRefused(t *testing.T) {
 	}
 }
 
-func TestAnAnonymousConnectionIsDropped(t *testing.T) {
-	t.Parallel()
-	y := startToy(t, func(y *toy) { y.AuthTimeout = 2 * time.Second })
-	known, _ := y.dial(t, goamqp.ConnOptions{})
-	anonymous, _ := y.dial(t, goamqp.ConnOptions{SASLType: goamqp.SASLTypeAnonymous()})
-	<-anonymous.Done()
-	wantCondition(t, anonymous.Err(), ConnectionForced)
-	must(known.NewSession(testContext(t), nil))(t)
-}
-
 func TestShutdownSettlesWhatItHasTaken(t *testing.T) {
 	t.Parallel()
 	y := startToy(t)

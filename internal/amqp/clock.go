@@ -16,12 +16,11 @@ type clock struct {
 func (c *Conn) startClock() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	limit := c.server.authTimeout()
-	c.clock.auth = time.AfterFunc(limit, func() {
+	c.clock.auth = time.AfterFunc(authTimeout, func() {
 		// Not UnauthorizedAccess, after which some clients never connect again.
-		c.Close(Errorf(ConnectionForced, "the connection was not authorised within %v", limit))
+		c.Close(Errorf(ConnectionForced, "the connection was not authorised within %v", authTimeout))
 	})
-	c.clock.period = c.server.idleTimeout() / 4
+	c.clock.period = idleTimeout / 4
 	c.clock.tick = time.AfterFunc(c.clock.period, c.tick)
 }
 
@@ -56,8 +55,8 @@ func (c *Conn) tick() {
 	if k.blocked += k.period; wrote || !c.writing.Load() {
 		k.blocked = 0
 	}
-	if limit := c.server.idleTimeout(); max(k.silent, k.blocked) >= limit {
-		c.stopLocked(Errorf(ConnectionForced, "the peer was idle for %v", limit))
+	if max(k.silent, k.blocked) >= idleTimeout {
+		c.stopLocked(Errorf(ConnectionForced, "the peer was idle for %v", idleTimeout))
 		return
 	}
 	if k.heartbeats && !wrote && len(c.out.Data) == 0 {

@@ -200,10 +200,11 @@ func (c *Conn) readFrame() error {
 }
 
 // checkRoom refuses one more session or link where there are count already.
-func (c *Conn) checkRoom(count int, what string) error {
+func (c *Conn) checkRoom(count, whileAnonymous int, what string) error {
 	switch {
-	case c.in.anonymous && count >= maxAnonymousLinks:
-		return Errorf(UnauthorizedAccess, "a connection may have only %d %s before it is authorised", count, what)
+	case c.in.anonymous && count >= whileAnonymous:
+		// Forced, since the peer's credential may be good and merely late.
+		return Errorf(ConnectionForced, "a connection may have only %d %s before it is authorised; send a credential first", count, what)
 	case count >= MaxLinks:
 		return Errorf(ResourceLimitExceeded, "a connection may have only %d %s; close some, or open another", count, what)
 	default:

@@ -35,7 +35,7 @@ func (c *Conn) relay(ctx context.Context) error {
 	defer context.AfterFunc(ctx, closeBoth)()
 	if err := errors.Join(
 		c.socket.SetReadDeadline(time.Time{}),
-		c.successor.SetReadDeadline(time.Now().Add(c.server.authTimeout())),
+		c.successor.SetReadDeadline(time.Now().Add(authTimeout)),
 	); err != nil {
 		return err
 	}

@@ -103,7 +103,7 @@ func (c *Conn) open() error {
 	c.out.Null()
 	c.out.Uint(MaxFrameSize)
 	c.out.Ushort(MaxLinks - 1)
-	c.out.Uint(uint32(c.server.idleTimeout().Milliseconds() / 2))
+	c.out.Uint(uint32(idleTimeout.Milliseconds() / 2))
 	c.out.Nulls(5)
 	c.out.end(f)
 	c.opened, c.peerFrameSize = true, int(min(max(frameSize, minFrameSize), MaxFrameSize))

@@ -2,7 +2,7 @@ package amqp
 
 import (
 	"bytes"
-	"slices"
+	"encoding/binary"
 
 	"example.com/halfway/internal/amqp/codec"
 )
@@ -18,6 +18,21 @@ type Transfer struct {
 	Format      uint32
 	Transaction []byte // the id of the transaction that it is part of, or nil
 	Payload     []byte
+
+	// Room is nil, unless Payload came in several frames. Then it is a buffer that ends with
+	// Payload and has leadingRoom before it, and that the consumer may keep and change.
+	Room []byte
+}
+
+// leadingRoom lets a consumer put a somewhat longer head of its own before a body.
+const leadingRoom = 256
+
+// Keep returns the payload in bytes that never change.
+func (t *Transfer) Keep() []byte {
+	if t.Room != nil {
+		return t.Payload
+	}
+	return bytes.Clone(t.Payload)
 }
 
 // Delivery is the means to settle a transfer.
@@ -35,7 +50,7 @@ type inbound struct {
 	current  Transfer // the reader's
 	begun    bool     // current has more frames to come
 	oversize bool     // and they are being discarded
-	partial  []byte
+	partial  []byte   // nil, or leadingRoom and the frames so far
 }
 
 // Receive accepts an inbound link and gives the peer credit.
@@ -138,15 +153,14 @@ func (l *Link) gather(t *transferFrame, payload []byte) (whole bool) {
 	if t.state.Transaction != nil {
 		l.current.Transaction = bytes.Clone(t.state.Transaction)
 	}
-	if l.oversize = l.oversize || len(l.partial)+len(payload) > l.maxSize; l.oversize {
+	if l.oversize = l.oversize || len(l.gathered())+len(payload) > l.maxSize; l.oversize {
 		l.dropPartial()
 	} else if l.begun || l.partial != nil {
-		if err := c.charge(len(payload)); err != nil {
+		if err := l.addPartial(payload); err != nil {
 			l.closeLocked(err)
 			return false
 		}
-		l.addPartial(payload)
-		payload = l.partial
+		payload, l.current.Room = l.gathered(), l.partial
 	}
 	if l.begun {
 		return false
@@ -172,15 +186,48 @@ func (l *Link) gather(t *transferFrame, payload []byte) (whole bool) {
 	return true
 }
 
-func (l *Link) addPartial(payload []byte) {
-	if size := len(l.partial); size+len(payload) > cap(l.partial) {
-		// Doubling copies a large message less often than append would.
-		l.partial = slices.Grow(l.partial, min(size+2*len(payload), l.maxSize-size))
+func (l *Link) gathered() []byte { return l.partial[min(leadingRoom, len(l.partial)):] }
+
+func (l *Link) addPartial(payload []byte) *Error {
+	if needed := len(l.gathered()) + len(payload); leadingRoom+needed > cap(l.partial) {
+		c, room := l.session.conn, int64(2*needed)
+		if c.budget != nil { // a stranger's word buys no memory
+			const footerRoom = 1 << 10
+			room = max(room, announcedSize(l.gathered(), payload)+footerRoom)
+		}
+		size := leadingRoom + int(min(room, int64(l.maxSize)))
+		if err := c.charge(size - cap(l.partial)); err != nil {
+			return err
+		}
+		l.partial = append(make([]byte, leadingRoom, size), l.gathered()...)
 	}
 	l.partial = append(l.partial, payload...)
+	return nil
+}
+
+// announcedSize returns where the long data section ends within which a message has
+// so far been cut off, or 0. Knowing that, a large message is never moved as it grows.
+func announcedSize(gathered, next []byte) int64 {
+	head := gathered
+	if len(head) == 0 {
+		head = next
+	}
+	for rest := head; ; {
+		_, after, err := codec.Cut(rest)
+		if err == nil {
+			rest = after
+			continue
+		}
+		const longData, lengthSize = "\x00\x53\x75\xb0", 4
+		length, found := bytes.CutPrefix(rest, []byte(longData))
+		if !found || len(length) < lengthSize {
+			return 0
+		}
+		return int64(len(head)-len(length)+lengthSize) + int64(binary.BigEndian.Uint32(length))
+	}
 }
 
 func (l *Link) dropPartial() {
-	l.session.conn.refund(len(l.partial))
+	l.session.conn.refund(cap(l.partial))
 	l.partial = nil
 }

@@ -87,7 +87,7 @@ func (s *session) attach(p performative) error {
 	if s.links[l.handle] != nil {
 		return Errorf(HandleInUse, "handle %d on channel %d names a link already", l.handle, s.channel)
 	}
-	if err := c.checkRoom(c.links, "links"); err != nil {
+	if err := c.checkRoom(c.links, maxAnonymousLinks, "links"); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -183,7 +183,11 @@ func (l *Link) writeAttach(terms *Terms) (size int) {
 		out.Null()
 	}
 	out.Nulls(2)
-	out.Value(terms.Properties)
+	if terms.Properties.IsNull() {
+		out.End(out.Map()) // Azure's Python clients fail at a null
+	} else {
+		out.Value(terms.Properties)
+	}
 	out.end(f)
 	return len(out.Data) - f.start
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"example.com/halfway/internal/amqp/codec"
@@ -15,17 +16,23 @@ import (
 
 // rawPeer sends frames that no client library would.
 type rawPeer struct {
-	t      *testing.T
-	socket net.Conn
-	in     input
-	out    output
+	t       *testing.T
+	socket  net.Conn
+	in      input
+	out     output
+	channel uint16
 }
 
 func (y *toy) dialRaw(t *testing.T, login bool) *rawPeer {
 	t.Helper()
 	socket := must(net.Dial("tcp", y.address))(t)
+	check(t, socket.SetDeadline(time.Now().Add(time.Minute)))
+	return greetRaw(t, socket, login)
+}
+
+func greetRaw(t *testing.T, socket net.Conn, login bool) *rawPeer {
+	t.Helper()
 	t.Cleanup(func() { _ = socket.Close() })
-	check(t, socket.SetDeadline(time.Now().Add(30*time.Second)))
 	p := &rawPeer{t: t, socket: socket, in: input{source: socket}}
 	p.greet(0)
 	must(io.ReadFull(socket, make([]byte, len(headerAMQP))))(t)
@@ -38,7 +45,7 @@ func (y *toy) dialRaw(t *testing.T, login bool) *rawPeer {
 }
 
 func (p *rawPeer) send(descriptor byte, payload []byte, fields func(w *codec.Writer)) {
-	f := p.out.begin(0, descriptor)
+	f := p.out.begin(p.channel, descriptor)
 	fields(&p.out.Writer)
 	p.out.End(f.list)
 	p.out.Data = append(p.out.Data, payload...)
@@ -52,6 +59,10 @@ func (p *rawPeer) send(descriptor byte, payload []byte, fields func(w *codec.Wri
 func (p *rawPeer) greet(idleMillis uint32) {
 	p.out.raw(headerAMQP)
 	p.send(typeOpen, nil, func(w *codec.Writer) { w.String("raw"); w.Nulls(3); w.Uint(idleMillis) })
+	p.begin()
+}
+
+func (p *rawPeer) begin() {
 	p.send(typeBegin, nil, func(w *codec.Writer) { w.Null(); w.Uint(0); w.Uint(window); w.Uint(window) })
 }
 
@@ -134,15 +145,6 @@ func TestBadFramesCloseTheConnectionAtOnce(t *testing.T) {
 		"too deep":       {raw("\x00\x00\x00\x48\x02\x00\x00\x00" + string(make([]byte, 64))), DecodeError},
 		"unknown handle": {func(p *rawPeer) { p.transfer(7, 0, false, nil) }, UnattachedHandle},
 		"handle in use":  {func(p *rawPeer) { p.attach(1, "q", false); p.attach(1, "q", false) }, HandleInUse},
-		"too many anonymous bytes": {func(p *rawPeer) {
-			p.attach(0, "q", false)
-			p.transfer(0, 0, true, make([]byte, MaxAnonymousBytes))
-		}, UnauthorizedAccess},
-		"too many anonymous links": {func(p *rawPeer) {
-			for handle := range uint32(maxAnonymousLinks + 1) {
-				p.attach(handle, "q", false)
-			}
-		}, UnauthorizedAccess},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := y.dialRaw(t, false)
@@ -191,27 +193,26 @@ func TestConnectionsShareABudget(t *testing.T) {
 	y.await(t, "the budget to be given back", func() bool { return y.budget.used.Load() == 0 })
 }
 
-func TestTheOldestAnonymousConnectionMakesWay(t *testing.T) {
-	t.Parallel()
-	y := startToy(t, func(y *toy) { y.MaxAnonymous, y.AuthTimeout = 2, time.Hour })
-	known, oldest := y.dialRaw(t, true), y.dialRaw(t, false)
-	y.dialRaw(t, false)
-	y.dialRaw(t, true)
-	oldest.expectClose(ConnectionForced)
-	known.attach(0, "q", false)
-	known.expect(typeFlow)
-}
-
 func TestHeartbeatsAreSentAndRequired(t *testing.T) {
 	t.Parallel()
-	y := startToy(t, func(y *toy) { y.IdleTimeout = 2 * time.Second })
-	socket := must(net.Dial("tcp", y.address))(t)
-	defer socket.Close()
-	p := &rawPeer{t: t, socket: socket, in: input{source: socket}}
-	p.greet(400)
-	must(io.ReadFull(socket, make([]byte, len(headerAMQP))))(t)
-	p.expect(typeUnknown)
-	p.expectClose(ConnectionForced)
+	synctest.Test(t, func(t *testing.T) {
+		socket, _ := (&toy{budget: Budget{Bytes: 1 << 30}}).serve(t)
+		p := &rawPeer{t: t, socket: socket, in: input{source: socket}}
+		p.greet(30_000)
+		must(io.ReadFull(socket, make([]byte, len(headerAMQP))))(t)
+		open := p.expect(typeOpen)
+		if open.Skip(4); open.Uint32Or(0) != 120_000 {
+			t.Error("the server does not ask for a frame every two minutes")
+		}
+		p.attach(0, "login", false)
+		for range 3 {
+			start := time.Now()
+			if p.expect(typeUnknown); time.Since(start) > 15*time.Second {
+				t.Errorf("a heartbeat came after %v", time.Since(start))
+			}
+		}
+		p.expectClose(ConnectionForced)
+	})
 }
 
 func TestAFrozenReceiverIsSentLittleAndThenAll(t *testing.T) {

@@ -9,7 +9,6 @@
 package amqp
 
 import (
-	"cmp"
 	"container/list"
 	"context"
 	"net"
@@ -26,8 +25,10 @@ const (
 	// Until Conn.Authenticated, these apply to all that the peer has sent.
 	MaxAnonymousBytes = 32 << 10
 	maxAnonymousLinks = 32
+	// Azure's Java clients begin a session for each entity or partition before they send any token.
+	maxAnonymousSessions = 256
 	// Beyond this many anonymous connections the oldest makes way, so that slow peers cannot keep a quick one out.
-	defaultMaxAnonymous = 8192
+	maxAnonymous = 8192
 
 	minFrameSize = 512 // what every peer must take
 	linkCredit   = 2048
@@ -40,10 +41,10 @@ const (
 	// The reader pauses while this much waits, since the peer reads no answers.
 	maxOutputBytes = 2 * congestedBytes
 
-	defaultAuthTimeout = 19 * time.Second
-	defaultIdleTimeout = 4 * time.Minute
-	closeTimeout       = 2 * time.Second
-	minHeartbeat       = 100 * time.Millisecond
+	authTimeout  = 19 * time.Second // until Conn.Authenticated
+	idleTimeout  = 4 * time.Minute  // in which a peer sends nothing, or reads nothing
+	closeTimeout = 2 * time.Second
+	minHeartbeat = 100 * time.Millisecond
 )
 
 // Server holds what its connections share. It opens no socket.
@@ -51,17 +52,10 @@ type Server struct {
 	ContainerID string
 	// Mechanisms are the SASL mechanisms offered. Each must need one message only.
 	Mechanisms []string
-	// AuthTimeout is how long a connection may last before Conn.Authenticated. The default is 19 s.
-	AuthTimeout time.Duration
-	// IdleTimeout is how long a peer may send nothing, or read nothing. The default is 4 minutes.
-	IdleTimeout time.Duration
 	// DrainTimeout is how long, at a shutdown, a peer has to settle what it has been sent.
 	DrainTimeout time.Duration
-	// MaxAnonymous bounds the connections before Conn.Authenticated. The default is 8,192.
-	MaxAnonymous int
-
-	mu        sync.Mutex
-	anonymous list.List // of *Conn, oldest first
+	mu           sync.Mutex
+	anonymous    list.List // of *Conn, oldest first
 }
 
 // Handler decides what a connection may do. An error that is an *Error reaches the peer as it is.
@@ -87,7 +81,7 @@ func (s *Server) Serve(ctx context.Context, socket net.Conn, newHandler func(*Co
 func (s *Server) noteAnonymous(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.anonymous.Len() >= cmp.Or(s.MaxAnonymous, defaultMaxAnonymous) {
+	if s.anonymous.Len() >= maxAnonymous {
 		s.anonymous.Remove(s.anonymous.Front()).(*Conn).Close(Errorf(ConnectionForced, "too many connections are not authorised yet; connect again"))
 	}
 	c.place = s.anonymous.PushBack(c)
@@ -98,7 +92,3 @@ func (s *Server) forgetAnonymous(c *Conn) {
 	defer s.mu.Unlock()
 	s.anonymous.Remove(c.place) // which does nothing a second time
 }
-
-func (s *Server) authTimeout() time.Duration { return cmp.Or(s.AuthTimeout, defaultAuthTimeout) }
-
-func (s *Server) idleTimeout() time.Duration { return cmp.Or(s.IdleTimeout, defaultIdleTimeout) }

@@ -45,7 +45,7 @@ func (c *Conn) begin(p performative) error {
 	if err := undecodable(fields.Err()); err != nil {
 		return err
 	}
-	if err := c.checkRoom(len(c.sessions), "sessions"); err != nil {
+	if err := c.checkRoom(len(c.sessions), maxAnonymousSessions, "sessions"); err != nil {
 		return err
 	}
 	c.mu.Lock()

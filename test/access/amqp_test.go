@@ -1,6 +1,7 @@
 package access_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,7 +81,7 @@ func ask(ctx context.Context, session *amqp.Session, address string, properties 
 		return amqpOutcome(err)
 	}
 	text := fmt.Sprintf("%v %s", reply.ApplicationProperties, reply.Value)
-	switch status := reply.ApplicationProperties["statusCode"]; {
+	switch status := cmp.Or(reply.ApplicationProperties["statusCode"], reply.ApplicationProperties["status-code"]); {
 	case status == int32(200), status == int32(204):
 		return outcome{"", text}
 	case status == int32(401):

@@ -125,3 +125,22 @@ func TestMessageSizes(t *testing.T) {
 	r.check(receiver.CompleteMessage(r.ctx, m, nil))
 	t.Logf("the node's peak memory: %d MiB", r.node.Memory("VmHWM")>>20)
 }
+
+func TestATopicsMessageSizeGovernsBatchesAndSessionState(t *testing.T) {
+	r := start(t)
+	r.cli.Run("topic", "create", "t", "--max-message-size", "3MiB")
+	r.cli.Run("subscription", "create", "t", "s", "--sessions")
+	client := r.clientOf(r.cli.ConnectionString(), noRetries())
+	session := must(client.AcceptSessionForSubscription(r.ctx, "t", "s", "one", nil))(r)
+	r.check(session.SetSessionState(r.ctx, make([]byte, 3<<20), nil))
+	if session.SetSessionState(r.ctx, make([]byte, 3<<20+1), nil) == nil {
+		t.Error("a state past the limit was taken")
+	}
+	sender := must(client.NewSender("t", nil))(r)
+	batch := must(sender.NewMessageBatch(r.ctx, nil))(r)
+	for batch.AddMessage(&azservicebus.Message{Body: make([]byte, 100<<10)}, nil) == nil {
+	}
+	if r.check(sender.SendMessageBatch(r.ctx, batch, nil)); batch.NumMessages() != 10 {
+		t.Errorf("a batch took %d messages of 100 KiB", batch.NumMessages())
+	}
+}

@@ -3,6 +3,7 @@ package azure_test
 import (
 	"encoding/json"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -143,5 +144,18 @@ func TestMessagesCrossBetweenFrontEnds(t *testing.T) {
 	r.check(sender.SendAMQPAnnotatedMessage(r.ctx, &azservicebus.AMQPAnnotatedMessage{Body: azservicebus.AMQPAnnotatedMessageBody{Value: "a value"}}, nil))
 	if got := r.cli.Run("receive", "q"); got != "a value" {
 		t.Errorf("the CLI received %q", got)
+	}
+}
+
+func TestDeletingByRequestKeepsToItsSession(t *testing.T) {
+	r := start(t)
+	r.cli.Run("queue", "create", "q", "--sessions")
+	for _, session := range []string{"kept", "emptied"} {
+		r.cli.Run("send", "q", session, "--session", session)
+	}
+	_, session := r.dial(r.cli)
+	r.pair(session, "q/$management").ask("com.microsoft:batch-delete-messages", nil, map[string]any{"message-count": int32(5), "session-id": "emptied"})
+	if left := r.cli.Run("peek", "q"); !strings.Contains(left, "kept") || strings.Contains(left, "emptied") {
+		t.Errorf("left: %s", left)
 	}
 }

@@ -182,3 +182,32 @@ func TestAPlainAMQPClient(t *testing.T) {
 	r.check(receiver.DrainCredit(r.ctx, nil))
 	same(r, "on the command line", r.cli.Run("hub", "tail", hub, "--no-follow"), "plain\n")
 }
+
+// Azure's .NET and Java clients ask about a hub without a word to $cbs.
+func TestARequestMayCarryItsOwnToken(t *testing.T) {
+	r := start(t)
+	conn, err := amqp.Dial(r.ctx, "amqp://"+r.node.Address, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
+	r.check(err)
+	defer conn.Close()
+	session, err := conn.NewSession(r.ctx, nil)
+	r.check(err)
+	requests, err := session.NewSender(r.ctx, "$management", nil)
+	r.check(err)
+	replies, err := session.NewReceiver(r.ctx, "$management", &amqp.ReceiverOptions{Credit: 10})
+	r.check(err)
+	r.cli.Run("hub", "create", "other")
+	good, others := r.cli.Key("sender", "send", hub).Token(hub), r.cli.Token("other")
+	for i, step := range []struct {
+		name, token string
+		status      int32
+	}{{hub, "", 401}, {hub, good + "0", 401}, {hub, others, 401}, {hub, good, 200}, {"other", good, 401}, {"other", others, 200}} {
+		r.check(requests.Send(r.ctx, &amqp.Message{ApplicationProperties: map[string]any{
+			"operation": "READ", "type": "com.microsoft:eventhub", "name": step.name, "security_token": step.token,
+		}}, nil))
+		reply, err := replies.Receive(r.ctx, nil)
+		r.check(err)
+		same(r, fmt.Sprint("step ", i), []any{reply.ApplicationProperties["status-code"], reply.Value != nil}, []any{step.status, step.status == 200})
+	}
+	_, err = session.NewSender(r.ctx, hub, nil)
+	r.failsWith(err, "unauthorized")
+}

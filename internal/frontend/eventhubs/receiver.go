@@ -65,11 +65,7 @@ func attachReceiver(c *servicebus.Client, link *amqp.Link, hub *broker.EventHub,
 		err := r.run(ctx)
 		r.reader.Close()
 		close(stopped)
-		reason := servicebus.WireError(err)
-		if fault.Retryable(err) {
-			reason.Condition = amqp.DetachForced
-		}
-		link.Close(reason)
+		link.Close(servicebus.DetachError(err))
 	})
 	// Once a client has closed its exclusive reader, the partition must be free.
 	link.OnDetach(func() {

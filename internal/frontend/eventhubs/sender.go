@@ -23,17 +23,18 @@ const (
 
 // sender is a link on which a client sends to a hub.
 type sender struct {
+	client    *servicebus.Client
 	link      *amqp.Link
 	hub       *broker.EventHub
 	partition int
 	producer  *broker.Producer // if it is idempotent
 }
 
-func attachSender(link *amqp.Link, hub *broker.EventHub, partition int) error {
+func attachSender(c *servicebus.Client, link *amqp.Link, hub *broker.EventHub, partition int) error {
 	if err := hub.Entity().CheckSend(); err != nil {
 		return err
 	}
-	s := &sender{link: link, hub: hub, partition: partition}
+	s := &sender{client: c, link: link, hub: hub, partition: partition}
 	terms := amqp.Terms{MaxMessageSize: int(hub.Entity().Settings().MaxMessageBytes)}
 	if link.Desires(idempotentProducer) {
 		terms.Properties = s.resume()
@@ -91,7 +92,7 @@ func (s *sender) send(t *amqp.Transfer) error {
 	if t.Transaction != nil {
 		return fault.New(fault.NotAllowed, "a hub takes no part in transactions; send the events as one batch, which is atomic")
 	}
-	return servicebus.WithDecoder(func(d *convert.Decoder) error {
+	return s.client.WithDecoder(func(d *convert.Decoder) error {
 		events, err := d.Decode(t.Format, t.Payload)
 		if err != nil {
 			return err

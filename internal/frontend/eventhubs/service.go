@@ -66,7 +66,7 @@ func (s Service) Attach(c *servicebus.Client, link *amqp.Link, a servicebus.Addr
 	}
 	switch path := hub.Entity().Path(); {
 	case link.Inbound && is():
-		return attachSender(link, hub, broker.AnyPartition)
+		return attachSender(c, link, hub, broker.AnyPartition)
 	case link.Inbound && !is("Partitions", "*"):
 		return fault.New(fault.NotAllowed, "%s is a hub; send to %[1]s or to %[1]s/Partitions/N", path)
 	case !link.Inbound && !is("ConsumerGroups", "*", "Partitions", "*"):
@@ -77,7 +77,7 @@ func (s Service) Attach(c *servicebus.Client, link *amqp.Link, a servicebus.Addr
 	case err != nil:
 		return err
 	case link.Inbound:
-		return attachSender(link, hub, partition)
+		return attachSender(c, link, hub, partition)
 	default:
 		return attachReceiver(c, link, hub, broker.ReadOptions{Partition: partition, Group: beneath[1]})
 	}

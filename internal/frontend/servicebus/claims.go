@@ -12,6 +12,9 @@ import (
 // maxClaims leaves room for a token for every link.
 const maxClaims = 2 * amqp.MaxLinks
 
+// claimCost is what a claim counts towards its namespace's memory, besides its audience.
+const claimCost = 1 << 10
+
 // passwordAudience stands for the audience of SASL PLAIN, which no token can have.
 const passwordAudience = "$password"
 
@@ -46,6 +49,9 @@ func (c *claims) put(audience string, grant keys.Grant) error {
 	if old == nil && len(c.byAudience) >= maxClaims {
 		return fault.New(fault.Quota, "this connection holds %d tokens; open another", maxClaims)
 	}
+	if old == nil && !c.conn.Reserve(claimCost+len(audience)) {
+		return errNoMemory()
+	}
 	fresh := &claim{grant: grant, guards: map[*guard]struct{}{}}
 	fresh.stopWatching = c.keys.Watch(grant, func(cause error) { c.lapse(audience, fresh, cause) })
 	c.byAudience[audience] = fresh
@@ -63,6 +69,7 @@ func (c *claims) lapse(audience string, lapsed *claim, cause error) {
 		return
 	}
 	delete(c.byAudience, audience)
+	c.conn.Release(claimCost + len(audience))
 	c.reassign(lapsed, cause)
 	if len(c.byAudience) == 0 {
 		// Forced, so that an idle client whose tokens ran out connects again when it next has work.
@@ -126,18 +133,23 @@ func lacking(rights keys.Rights, a Address, refusal error) error {
 func (c *claims) release() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, held := range c.byAudience {
+	for audience, held := range c.byAudience {
 		held.stopWatching()
+		c.conn.Release(claimCost + len(audience))
 	}
 	clear(c.byAudience)
 }
 
+func (c *claims) allow(rights keys.Rights, a Address) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, err := c.find(rights, a)
+	return err
+}
+
 // Allow returns an error unless the connection has the rights on an address.
 func (c *Client) Allow(rights keys.Rights, a Address) error {
-	c.claims.mu.Lock()
-	_, err := c.claims.find(rights, a)
-	c.claims.mu.Unlock()
-	return c.noteRefusal(err)
+	return c.noteRefusal(c.claims.allow(rights, a))
 }
 
 // Guard is Allow for a link, which is closed when its token expires or its key is revoked.

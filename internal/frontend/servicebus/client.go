@@ -24,7 +24,9 @@ type Client struct {
 	// The reader's. The first credential fixes namespace and sets broker.
 	namespace string
 	broker    *broker.Broker
-	generic   bool // it logged in with a password, which Azure's clients do not
+	tenant    *tenant
+	generic   bool   // it logged in with a password, which Azure's clients do not
+	declared  uint64 // transactions so far
 
 	takesTokens atomic.Bool // a link to $cbs is open
 
@@ -83,14 +85,15 @@ func (c *Client) attach(link *amqp.Link) error {
 		return err
 	case a.key() == tokenNode:
 		return c.attachTokenNode(link)
-	case c.broker == nil:
-		return c.noteRefusal(lacking(0, a, nil))
+	// Azure's .NET and Java clients open these two before they have sent a token.
 	case link.Coordinator:
 		c.attachCoordinator(link)
 		return nil
-	case a.Management:
+	case a.Management && (c.broker != nil || a.Path.IsRoot()):
 		c.attachManagement(link, a)
 		return nil
+	case c.broker == nil:
+		return c.noteRefusal(lacking(0, a, nil))
 	case a.Path.IsRoot():
 		return fault.New(fault.Invalid, "the link names no entity; give a queue's, topic's or subscription's path as its address")
 	}

@@ -174,3 +174,36 @@ func TestAWebSocketOverTLSIsHandedOver(t *testing.T) {
 		t.Errorf("the owner serves %d connections", owner)
 	}
 }
+
+// Within a TransactionScope, Azure's .NET client declares before its first token, and names the transaction in every request.
+func TestATransactionMayBeginBeforeTheHandOverAndTakeRequests(t *testing.T) {
+	ctx, n := startTwoNodes(t)
+	p := newPeer(t, must(net.Dial("tcp", n.address))(t))
+	coordinator := p.sender("")
+	_, id := p.control(coordinator, typeDeclare, nil)
+	same(t, "the token", p.putToken(p.node("$cbs"), "/"), 200)
+	sender, node := p.sender("q"), p.node("q/$management")
+	held := func() int { return len(must(entity(t, n.broker, "q").Source(broker.Main).Peek(ctx, 0, 5))(t)) }
+
+	p.transaction = id
+	condition, _ := p.transfer(sender, encoded(t, amqp.NewMessage(nil)))
+	later := encoded(t, &amqp.Message{Annotations: amqp.Annotations{"x-opt-scheduled-enqueue-time": time.Now().Add(time.Hour)}})
+	_, scheduled := p.ask(node, "schedule-message", map[string]any{"messages": []any{map[string]any{"message": later}}})
+	peeked, _ := p.ask(node, "peek-message", map[string]any{"message-count": int32(5)})
+	renewed, _ := p.ask(node, "renew-lock", map[string]any{"lock-tokens": []amqp.UUID{{1}}})
+	same(t, "before the commit", []any{condition, peeked, renewed, held()}, []any{"", int32(204), int32(410), 0})
+	condition, _ = p.control(coordinator, typeDischarge, id)
+	same(t, "after it", []any{condition, held()}, []any{"", 2})
+
+	for _, last := range []struct {
+		operation, condition string
+		left                 int
+	}{{"remove-rule", "amqp:transaction:rollback", 2}, {"peek-message", "", 1}} {
+		_, id = p.control(coordinator, typeDeclare, nil)
+		p.transaction = id
+		p.ask(node, "cancel-scheduled-message", scheduled)
+		p.ask(node, last.operation, nil)
+		condition, _ = p.control(coordinator, typeDischarge, id)
+		same(t, "a cancellation with "+last.operation, []any{condition, held()}, []any{last.condition, last.left})
+	}
+}

@@ -77,3 +77,17 @@ func WireError(err error) *amqp.Error {
 	}
 	return e
 }
+
+// DetachError is WireError for a link that has been attached. After "busy" some
+// clients would try again on the link that has gone.
+func DetachError(err error) *amqp.Error {
+	e := WireError(err)
+	if fault.Retryable(err) {
+		e.Condition = amqp.DetachForced
+	}
+	return e
+}
+
+func errNoMemory() error {
+	return fault.New(fault.Busy, "the namespace's connections take their limit of %d bytes of memory; close some, and try again", maxMemory)
+}

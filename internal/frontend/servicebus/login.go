@@ -63,13 +63,13 @@ func (c *Client) bind(grant keys.Grant) error {
 	if err != nil {
 		return err
 	}
-	budget, err := s.join(b, c.conn)
+	t, err := s.join(b, c.conn)
 	if err != nil {
 		s.leave(b, c.conn)
 		return err
 	}
-	c.namespace, c.broker = grant.Namespace, b
-	c.conn.Authenticated(budget)
+	c.namespace, c.broker, c.tenant = grant.Namespace, b, t
+	c.conn.Authenticated(&t.budget)
 	s.Audit.Info("AMQP client connected", "namespace", c.namespace, "key", grant.KeyName, "from", c.conn.RemoteAddr().String())
 	return nil
 }
@@ -85,7 +85,7 @@ func (c *Client) attachTokenNode(link *amqp.Link) error {
 	link.OnDetach(func() { c.takesTokens.Store(false) })
 	link.Receive(amqp.Terms{MaxMessageSize: 2 * sas.MaxTokenLength}, func(t *amqp.Transfer) {
 		if r := c.readRequest(link, tokenNode, t); r != nil {
-			r.answer(c.noteRefusal(c.putToken(r)), true)
+			r.answer(c.noteRefusal(c.putToken(r)))
 		}
 	})
 	return nil
@@ -95,22 +95,11 @@ func (c *Client) putToken(r *Request) error {
 	if r.Operation != "put-token" {
 		return fault.New(fault.Invalid, "$cbs has no operation %.60q; use put-token", r.Operation)
 	}
-	token := string(r.Body.Bytes())
-	grant, err := c.server.Keys.Verify(c.ctx, c.namespace, token)
-	if err != nil {
-		return explainToken(token, err)
-	}
 	audience, err := ParseAddress(r.Properties.Get("name").Text())
 	if err != nil {
 		return err
 	}
-	// The namespace itself may be named with any token, which still opens only what it covers.
-	if !audience.Path.IsRoot() {
-		if err := grant.Allow(0, audience.Path, audience.suffix()); err != nil {
-			return err
-		}
-	}
-	if err := c.admit(audience.key(), grant); err != nil || c.broker == nil {
+	if err := c.admitToken(string(r.Body.Bytes()), audience); err != nil || c.broker == nil {
 		return err
 	}
 	if audience.Path.IsRoot() || c.serviceOf(audience.Path) != nil {
@@ -118,6 +107,32 @@ func (c *Client) putToken(r *Request) error {
 	}
 	_, err = c.source(audience) // the Go SDK reports a missing entity as such only here
 	return err
+}
+
+func (c *Client) admitToken(token string, audience Address) error {
+	grant, err := c.server.Keys.Verify(c.ctx, c.namespace, token)
+	if err != nil {
+		return explainToken(token, err)
+	}
+	// The namespace itself may be named with any token, which still opens only what it covers.
+	if !audience.Path.IsRoot() {
+		if err := grant.Allow(0, audience.Path, audience.suffix()); err != nil {
+			return err
+		}
+	}
+	return c.admit(audience.key(), grant)
+}
+
+// admitRequest takes the token within a management request, if the connection
+// needs it. Event Hubs' .NET and Java clients show no other for such a request.
+func (c *Client) admitRequest(r *Request) error {
+	refusal := c.claims.allow(0, r.Address)
+	if token := r.Properties.Get("security_token").Bytes(); len(token) > 0 && refusal != nil {
+		refusal = c.admitToken(string(token), r.Address)
+	} else if c.broker != nil {
+		return nil // the operation's own check names the right that is lacking
+	}
+	return c.noteRefusal(refusal)
 }
 
 // explainToken puts Azure's words, which applications look for, before the refusal of an expired token.

@@ -8,6 +8,7 @@ import (
 	"example.com/halfway/internal/amqp"
 	"example.com/halfway/internal/amqp/codec"
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/frontend/servicebus/convert"
 	"example.com/halfway/internal/keys"
 )
 
@@ -22,25 +23,42 @@ func (c *Client) attachManagement(link *amqp.Link, a Address) {
 		return
 	}
 	maxBody := int64(maxBatchBytes)
-	if source, err := c.source(a); err == nil && c.Allow(0, a) == nil {
-		maxBody = max(maxBody, source.Entity().Settings().MaxMessageBytes)
+	if c.claims.allow(0, a) == nil {
+		if source, err := c.source(a); err == nil {
+			maxBody = max(maxBody, source.Entity().MaxBodyBytes())
+		}
 	}
 	link.Receive(amqp.Terms{MaxMessageSize: int(maxBody) + 2*broker.MaxHeaderBytes}, func(t *amqp.Transfer) {
-		r := c.readRequest(link, node, t)
-		if r == nil {
-			return
+		if r := c.readRequest(link, node, t); r != nil {
+			c.startRequest(r, a)
 		}
-		r.Address = a
-		c.requests <- struct{}{}
-		c.Go(func() {
-			defer func() { <-c.requests }()
-			err := c.manage(r)
-			if err != nil && r.transaction != nil {
-				_ = c.inTransaction(r.transaction, func(*transaction) error { return err }) // dooms it
-			}
-			r.answer(err, false)
-		})
 	})
+}
+
+func (c *Client) startRequest(r *Request, at Address) {
+	var err error
+	if r.Address = at; at.Path.IsRoot() {
+		r.Address, err = ParseAddress(r.Properties.Get("name").Text() + "/" + managementNode)
+	}
+	if err == nil {
+		err = c.admitRequest(r)
+	}
+	if err != nil || c.broker == nil { // without an error, the connection has been handed over
+		c.finishRequest(r, err)
+		return
+	}
+	c.requests <- struct{}{}
+	c.Go(func() {
+		defer func() { <-c.requests }()
+		c.finishRequest(r, c.manage(r))
+	})
+}
+
+func (c *Client) finishRequest(r *Request, err error) {
+	if err != nil && c.broker != nil && r.transaction != nil && operationOf(r.Operation).role != passes {
+		_ = c.inTransaction(r.transaction, func(*transaction) error { return err }) // dooms it
+	}
+	r.answer(err)
 }
 
 // operation is a request to a queue, topic or subscription. Its reply is a map.
@@ -51,17 +69,12 @@ type operation struct {
 }
 
 func (c *Client) manage(r *Request) (err error) {
-	if r.Address.Path.IsRoot() {
-		if r.Address, err = ParseAddress(r.Properties.Get("name").Text() + "/" + managementNode); err != nil {
-			return err
-		}
-	}
 	// Whoever may not see a hub is refused below, as if it were absent.
 	if service := c.serviceOf(r.Address.Path); service != nil && c.Allow(0, r.Address) == nil {
 		return service.Manage(c.ctx, c, r)
 	}
-	rights, run := operationOf(strings.TrimPrefix(r.Operation, "com.microsoft:"))
-	if err := c.Allow(rights, r.Address); err != nil {
+	kind := operationOf(r.Operation)
+	if err := c.Allow(kind.rights, r.Address); err != nil {
 		return err
 	}
 	m := &operation{Request: r, client: c}
@@ -69,49 +82,70 @@ func (c *Client) manage(r *Request) (err error) {
 		return err
 	}
 	switch {
-	case run == nil:
+	case kind.run == nil:
 		return amqp.Errorf(amqp.NotImplemented, "%s has no operation %.60q", m.source, r.Operation)
-	case r.transaction != nil && r.Operation != "com.microsoft:update-disposition":
-		return fault.New(fault.NotAllowed, "a transaction takes only sends and settlements; do %s outside it", r.Operation)
+	case r.transaction != nil && kind.role == refuses:
+		return fault.New(fault.NotAllowed, "a transaction could not undo %s; do it outside", r.Operation)
 	}
 	entries := r.Reply.Map()
 	defer r.Reply.End(entries)
-	return run(m)
+	return kind.run(m)
 }
 
-func operationOf(name string) (keys.Rights, func(*operation) error) {
-	switch name {
+// role is what an operation does when its request names a transaction, as all of
+// those do that Azure's .NET client makes within a TransactionScope.
+type role uint8
+
+const (
+	refuses role = iota
+	joins        // it takes effect with the commit
+	passes       // it takes effect at once, as receiving does
+)
+
+type operationKind struct {
+	rights keys.Rights
+	role   role
+	run    func(*operation) error // nil for a name that is not known
+}
+
+func operationOf(name string) operationKind {
+	switch strings.TrimPrefix(name, "com.microsoft:") {
 	case "schedule-message":
-		return keys.Send, (*operation).schedule
+		return operationKind{keys.Send, joins, (*operation).schedule}
 	case "cancel-scheduled-message":
-		return keys.Send, (*operation).cancelScheduled
+		return operationKind{keys.Send, joins, (*operation).cancelScheduled}
 	case "renew-lock":
-		return keys.Listen, (*operation).renewLocks
+		return operationKind{keys.Listen, passes, (*operation).renewLocks}
 	case "peek-message":
-		return keys.Listen, (*operation).peek
+		return operationKind{keys.Listen, passes, (*operation).peek}
 	case "receive-by-sequence-number":
-		return keys.Listen, (*operation).receiveDeferred
+		return operationKind{keys.Listen, passes, (*operation).receiveDeferred}
 	case "update-disposition":
-		return keys.Listen, (*operation).settle
+		return operationKind{keys.Listen, joins, (*operation).settle}
 	case "batch-delete-messages":
-		return keys.Listen, (*operation).deleteMessages
+		return operationKind{keys.Listen, refuses, (*operation).deleteMessages}
 	case "renew-session-lock":
-		return keys.Listen, (*operation).renewSession
+		return operationKind{keys.Listen, passes, (*operation).renewSession}
 	case "get-session-state":
-		return keys.Listen, (*operation).getSessionState
+		return operationKind{keys.Listen, passes, (*operation).getSessionState}
 	case "set-session-state":
-		return keys.Listen, (*operation).setSessionState
+		return operationKind{keys.Listen, joins, (*operation).setSessionState}
 	case "get-message-sessions":
-		return keys.Listen, (*operation).listSessions
+		return operationKind{keys.Listen, passes, (*operation).listSessions}
 	case "add-rule":
-		return keys.Listen, (*operation).addRule
+		return operationKind{keys.Listen, refuses, (*operation).addRule}
 	case "remove-rule":
-		return keys.Listen, (*operation).removeRule
+		return operationKind{keys.Listen, refuses, (*operation).removeRule}
 	case "enumerate-rules":
-		return keys.Listen, (*operation).listRules
+		return operationKind{keys.Listen, passes, (*operation).listRules}
 	default:
-		return 0, nil
+		return operationKind{}
 	}
+}
+
+// plan adds to the request's transaction.
+func (m *operation) plan(add func(*broker.Transaction) error) error {
+	return m.client.inTransaction(m.transaction, func(x *transaction) error { return add(x.work) })
 }
 
 // entry begins an entry of the reply, whose value the caller writes.
@@ -143,7 +177,9 @@ func items[T any](m *operation, name, want string, read func(codec.Value) (T, bo
 		if !ok {
 			return nil, errField(name, want)
 		}
-		all = append(all, item)
+		if all = append(all, item); len(all) > convert.MaxBatch {
+			return nil, fault.New(fault.TooLarge, "the request has more than %d %s; send fewer at once", convert.MaxBatch, name)
+		}
 	}
 	if all == nil {
 		return nil, errField(name, want)

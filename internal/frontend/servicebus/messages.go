@@ -1,10 +1,11 @@
 package servicebus
 
 import (
+	"context"
+
 	"example.com/halfway/broker"
 	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/amqp/codec"
-	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/servicebus/convert"
 )
 
@@ -21,10 +22,8 @@ func (m *operation) schedule() error {
 	if err != nil {
 		return err
 	}
-	if len(payloads) > convert.MaxBatch {
-		return fault.New(fault.TooLarge, "%d messages cannot be scheduled at once; send at most %d", len(payloads), convert.MaxBatch)
-	}
-	return WithDecoder(func(d *convert.Decoder) error {
+	return m.client.WithDecoder(func(d *convert.Decoder) error {
+		d.Expect(len(payloads))
 		var all []*message.Message
 		for _, payload := range payloads {
 			one, err := d.Decode(0, payload)
@@ -33,7 +32,20 @@ func (m *operation) schedule() error {
 			}
 			all = append(all, one...)
 		}
-		sequences, err := m.source.Entity().Send(m.client.ctx, all...)
+		var sequences []int64
+		if m.transaction == nil {
+			ctx, cancel := context.WithCancel(m.client.ctx)
+			defer cancel()
+			if m.source.Entity().Kind() == broker.Buffer {
+				cancel() // so that a full one refuses at once, as it does on a link
+			}
+			sequences, err = m.source.Entity().Send(ctx, all...)
+		} else {
+			err = m.plan(func(work *broker.Transaction) (err error) {
+				sequences, err = work.Schedule(m.source.Entity(), all...)
+				return err
+			})
+		}
 		m.entry("sequence-numbers").Longs(sequences)
 		return err
 	})
@@ -43,6 +55,9 @@ func (m *operation) cancelScheduled() error {
 	sequences, err := m.sequences()
 	if err != nil {
 		return err
+	}
+	if m.transaction != nil {
+		return m.plan(func(work *broker.Transaction) error { return work.CancelScheduled(m.source.Entity(), sequences...) })
 	}
 	return m.source.Entity().CancelScheduled(m.client.ctx, sequences...)
 }
@@ -148,9 +163,9 @@ func (m *operation) settle() error {
 	if m.transaction == nil {
 		return m.source.Settle(m.client.ctx, settlements...)
 	}
-	return m.client.inTransaction(m.transaction, func(x *transaction) error {
+	return m.plan(func(work *broker.Transaction) error {
 		for _, settlement := range settlements {
-			if err := x.work.Settle(m.source, settlement); err != nil {
+			if err := work.Settle(m.source, settlement); err != nil {
 				return err
 			}
 		}
@@ -162,6 +177,11 @@ func (m *operation) deleteMessages() error {
 	selection := broker.Selection{Limit: m.count("message-count"), Before: m.Body.Get("enqueued-time-utc").Time(), ReadyOnly: true}
 	if selection.Limit == 0 {
 		return errField("message-count", "at least 1")
+	}
+	if id := m.Body.Get("session-id"); id.IsText() {
+		selection.Session = new(id.Text())
+	} else if session := m.client.sessionOf(m.Request, m.source); session != nil {
+		selection.Session = new(session.ID())
 	}
 	deleted, err := m.source.Purge(m.client.ctx, selection)
 	m.entry("message-count").Int(int32(deleted))

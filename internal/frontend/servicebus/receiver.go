@@ -64,13 +64,7 @@ func (r *receiver) start(from attacher, terms amqp.Terms) (err error) {
 	return nil
 }
 
-func (r *receiver) ended(err error) {
-	reason := WireError(err)
-	if fault.Retryable(err) {
-		reason.Condition = amqp.DetachForced
-	}
-	r.link.Close(reason)
-}
+func (r *receiver) ended(err error) { r.link.Close(DetachError(err)) }
 
 // stop leaves the client its locks, but for those of messages that it never got.
 func (r *receiver) stop() {
@@ -122,12 +116,12 @@ func (r *receiver) deliver(deliveries []broker.Delivery) bool {
 			if !r.link.Send(tagOf(d.Token), w.Data, tail) {
 				return
 			}
+			d.Spent = r.link.Presettled // or it would come twice, if the link ends half way
 		}
 	})
 	r.granted -= len(deliveries)
 	r.passCredit()
-	// If the link ended half way, messages that were deleted on receipt must not come twice.
-	return sent == len(deliveries) || sent > 0 && r.link.Presettled
+	return sent == len(deliveries)
 }
 
 // encode is convert.Encode for a delivery from a source.

@@ -1,7 +1,6 @@
 package servicebus
 
 import (
-	"bytes"
 	"net/http"
 	"slices"
 
@@ -26,6 +25,9 @@ type Request struct {
 	// NoContent makes the status of a success 204.
 	NoContent bool
 
+	// dashed says how the reply spells its status: as $cbs and Event Hubs do, or as Service Bus does.
+	// Some clients read only their own service's.
+	dashed      bool
 	transaction []byte
 	id          codec.Value
 	delivery    amqp.Delivery
@@ -85,12 +87,13 @@ func (c *Client) replyLink(requests *amqp.Link, node, replyTo string) (best *amq
 // readRequest returns nil if the transfer cannot be answered, having rejected it.
 func (c *Client) readRequest(link *amqp.Link, node string, t *amqp.Transfer) *Request {
 	var m amqp.Message
-	err := m.Parse(bytes.Clone(t.Payload))
+	err := m.Parse(t.Keep())
 	properties := m.Properties.Items()
 	r := &Request{
 		Operation: m.ApplicationProperties.Get("operation").Text(), Properties: m.ApplicationProperties, Body: m.Value,
 		transaction: t.Transaction, id: properties.Next(), delivery: t.Delivery,
 	}
+	r.dashed = node == tokenNode || r.Operation == "READ"
 	properties.Skip(3)
 	r.replyLink = c.replyLink(link, node, properties.Text())
 	switch {
@@ -106,10 +109,10 @@ func (c *Client) readRequest(link *amqp.Link, node string, t *amqp.Transfer) *Re
 	return nil
 }
 
-// answer settles the request and replies. The two kinds of node spell their status differently.
-func (r *Request) answer(err error, forToken bool) {
+// answer settles the request and replies.
+func (r *Request) answer(err error) {
 	statusKey, descriptionKey, conditionKey := "statusCode", "statusDescription", "errorCondition"
-	if forToken {
+	if r.dashed {
 		statusKey, descriptionKey, conditionKey = "status-code", "status-description", "error-condition"
 	}
 	var w codec.Writer

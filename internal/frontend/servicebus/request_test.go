@@ -69,12 +69,12 @@ func FuzzRequest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string, payload []byte) {
 		section, _, _ := codec.Cut(payload)
 		_, body := section.Described()
-		_, run := operationOf(name)
+		run := operationOf(name).run
 		if run == nil || body.Validate() != nil {
 			return
 		}
 		for _, entity := range []*broker.Entity{queue, subscription} {
-			c := &Client{broker: b}
+			c := &Client{broker: b, tenant: &tenant{}}
 			c.start(t.Context(), server, nil)
 			m := &operation{&Request{Body: body}, c, entity.Source(broker.Main)}
 			entries := m.Reply.Map()

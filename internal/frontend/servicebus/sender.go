@@ -19,10 +19,11 @@ const maxBatchBytes = 1 << 20
 var decoders = sync.Pool{New: func() any { return new(convert.Decoder) }}
 
 // WithDecoder lends use a decoder, so that an idle link keeps none.
-func WithDecoder(use func(*convert.Decoder) error) error {
+func (c *Client) WithDecoder(use func(*convert.Decoder) error) error {
 	d := decoders.Get().(*convert.Decoder)
 	defer decoders.Put(d)
 	defer d.Reset()
+	d.Turns = c.tenant.turns
 	return use(d)
 }
 
@@ -43,7 +44,7 @@ func (c *Client) attachSender(link *amqp.Link, a Address) error {
 	if err != nil {
 		return err
 	}
-	maxBody := entity.Settings().MaxMessageBytes
+	maxBody := entity.MaxBodyBytes()
 	var w codec.Writer
 	properties := w.Map()
 	w.Symbol("com.microsoft:max-message-batch-size")
@@ -73,34 +74,38 @@ func errNoSends(deadLetters *broker.Source) error {
 }
 
 func (s *sender) take(t *amqp.Transfer) {
-	delivery := t.Delivery
-	if t.Transaction != nil {
-		err := s.client.inTransaction(t.Transaction, func(x *transaction) error { return s.send(t, x) })
-		delivery.Settle(transactional(t.Transaction, err))
-		return
-	}
-	if err := s.send(t, nil); err != nil {
-		delivery.Settle(amqp.Verdict(WireError(err)))
+	err := s.client.WithDecoder(func(d *convert.Decoder) error {
+		messages, invalid := d.Decode(t.Format, t.Payload) // which may wait, and so comes before the transaction
+		if len(messages) == 1 {
+			messages[0].Room = t.Room
+		}
+		send := func(x *transaction) error {
+			if invalid != nil {
+				return invalid
+			}
+			return s.send(t.Delivery, x, messages)
+		}
+		if t.Transaction == nil {
+			return send(nil)
+		}
+		return s.client.inTransaction(t.Transaction, send)
+	})
+	if err != nil || t.Transaction != nil {
+		t.Delivery.Settle(transactional(t.Transaction, err))
 	}
 }
 
-// send adds a transfer to x, or without one sends it and has it settled.
-func (s *sender) send(t *amqp.Transfer, x *transaction) error {
-	return WithDecoder(func(d *convert.Decoder) error {
-		messages, err := d.Decode(t.Format, t.Payload)
-		if err != nil {
-			return err
-		}
-		if err = s.post(t.Delivery, x, messages); !errors.Is(err, fault.NotFound) {
-			return err
-		}
-		successor, err := s.client.broker.Entity(s.entity.Path()) // it may have been made again
-		if err != nil {
-			return err
-		}
-		s.entity = successor
-		return s.post(t.Delivery, x, messages)
-	})
+// send adds messages to x, or without one sends them and has their delivery settled.
+func (s *sender) send(delivery amqp.Delivery, x *transaction, messages []*message.Message) error {
+	if err := s.post(delivery, x, messages); !errors.Is(err, fault.NotFound) {
+		return err
+	}
+	successor, err := s.client.broker.Entity(s.entity.Path()) // it may have been made again
+	if err != nil {
+		return err
+	}
+	s.entity = successor
+	return s.post(delivery, x, messages)
 }
 
 func (s *sender) post(delivery amqp.Delivery, x *transaction, messages []*message.Message) error {

@@ -20,6 +20,7 @@ import (
 const (
 	MaxConnections = 10_000
 	maxMemory      = 1 << 30 // see amqp.Budget
+	maxLongBatches = 2       // being decoded at once
 )
 
 // Namespaces says where a namespace's entities are.
@@ -67,6 +68,7 @@ type tenant struct {
 	conns   map[*amqp.Conn]struct{}
 	budget  amqp.Budget
 	vacated chan struct{}
+	turns   chan struct{} // see convert.Decoder
 }
 
 // Serve runs a connection until it or ctx ends. host is the name that the client
@@ -110,12 +112,12 @@ func (s *Server) Connections() (count int) {
 }
 
 // join adds a connection to its tenant. It must leave, even after an error.
-func (s *Server) join(b *broker.Broker, conn *amqp.Conn) (*amqp.Budget, error) {
+func (s *Server) join(b *broker.Broker, conn *amqp.Conn) (*tenant, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := s.tenants[b]
 	if t == nil {
-		t = &tenant{conns: map[*amqp.Conn]struct{}{}, budget: amqp.Budget{Bytes: maxMemory}, vacated: make(chan struct{})}
+		t = &tenant{conns: map[*amqp.Conn]struct{}{}, budget: amqp.Budget{Bytes: maxMemory}, vacated: make(chan struct{}), turns: make(chan struct{}, maxLongBatches)}
 		if s.tenants == nil {
 			s.tenants = map[*broker.Broker]*tenant{}
 		}
@@ -126,7 +128,7 @@ func (s *Server) join(b *broker.Broker, conn *amqp.Conn) (*amqp.Budget, error) {
 	if len(t.conns) > MaxConnections {
 		return nil, fault.New(fault.Quota, "the namespace has its limit of %d connections; share them between senders and receivers", MaxConnections)
 	}
-	return &t.budget, b.Err() // if it has stopped, watch may have come and gone
+	return t, b.Err() // if it has stopped, watch may have come and gone
 }
 
 // watch has the clients of a stopped broker connect again, and so find its successor.

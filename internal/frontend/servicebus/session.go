@@ -149,18 +149,18 @@ func (m *operation) setSessionState() error {
 	if len(state.Bytes()) == 0 { // which is how the Go SDK sends nil
 		state = codec.Value{}
 	}
+	if m.transaction != nil {
+		return m.plan(func(work *broker.Transaction) error { return work.SetState(session, state.Bytes()) })
+	}
 	return session.SetState(m.client.ctx, state.Bytes())
 }
-
-// maxSessionsListed bounds a page of session ids.
-const maxSessionsListed = 1000
 
 func (m *operation) listSessions() error {
 	since := m.Body.Get("last-updated-time").Time()
 	if since.Year() >= 9999 { // the end of time asks for all sessions
 		since = time.Time{}
 	}
-	skip, top := m.page(maxSessionsListed)
+	skip, top := m.page(broker.MaxSessionsListed)
 	ids, err := m.source.Sessions(since, skip, top)
 	m.NoContent = len(ids) == 0
 	m.entry("skip").Int(int32(skip + len(ids)))

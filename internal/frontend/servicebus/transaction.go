@@ -1,7 +1,7 @@
 package servicebus
 
 import (
-	"crypto/rand"
+	"strconv"
 	"time"
 
 	"example.com/halfway/broker"
@@ -13,11 +13,12 @@ const (
 	maxTransactions    = 1024 // open on one connection
 	transactionTimeout = 2 * time.Minute
 	maxControlMessage  = 4 << 10
+	transactionCost    = 512 // towards the namespace's memory
 )
 
 // transaction is a declared transaction. Client.mu guards it.
 type transaction struct {
-	work    *broker.Transaction
+	work    *broker.Transaction // nil until its first operation, which is after the first credential
 	control *amqp.Link
 	timer   *time.Timer
 	// failure is its first. A client that awaits no answers must not commit a part.
@@ -63,8 +64,13 @@ func (c *Client) declare(control *amqp.Link, delivery amqp.Delivery) error {
 	if len(c.transactions) >= maxTransactions {
 		return fault.New(fault.Quota, "this connection has %d open transactions; finish some", maxTransactions)
 	}
-	id := rand.Text()
-	c.transactions[id] = &transaction{work: c.broker.Begin(), control: control, timer: time.AfterFunc(transactionTimeout, func() {
+	if !c.conn.Reserve(transactionCost) {
+		return errNoMemory()
+	}
+	// Counted, so that a server to which the connection is handed over gives the same ids.
+	c.declared++
+	id := strconv.FormatUint(c.declared, 10)
+	c.transactions[id] = &transaction{control: control, timer: time.AfterFunc(transactionTimeout, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if x := c.takeTransaction(id); x != nil {
@@ -81,6 +87,7 @@ func (c *Client) takeTransaction(id string) *transaction {
 	if x != nil {
 		x.timer.Stop()
 		delete(c.transactions, id)
+		c.conn.Release(transactionCost)
 	}
 	return x
 }
@@ -96,7 +103,7 @@ func (c *Client) discharge(control amqp.Control, delivery amqp.Delivery) error {
 	if x == nil {
 		return errNoTransaction()
 	}
-	if control.Fail {
+	if control.Fail || x.work == nil {
 		x.rollBack()
 		delivery.Settle(amqp.Verdict(nil))
 		return nil
@@ -113,7 +120,9 @@ func (c *Client) discharge(control amqp.Control, delivery amqp.Delivery) error {
 }
 
 func (x *transaction) rollBack() {
-	x.work.Rollback()
+	if x.work != nil {
+		x.work.Rollback()
+	}
 	for _, l := range x.handBack {
 		_ = l.source.SettleAsync(nil, broker.Settlement{Token: l.token, Outcome: broker.Abandon}) // the lock may be gone already
 	}
@@ -126,6 +135,9 @@ func (c *Client) inTransaction(id []byte, add func(*transaction) error) error {
 	x := c.transactions[string(id)]
 	if x == nil {
 		return errNoTransaction()
+	}
+	if x.work == nil {
+		x.work = c.broker.Begin()
 	}
 	err := add(x)
 	if x.failure == nil {

@@ -13,8 +13,9 @@ import (
 // BatchFormat marks a transfer each of whose data sections is a whole message.
 const BatchFormat = 0x80013700
 
-// MaxBatch is the most messages that one batch may hold.
-const MaxBatch = 1 << 15
+// MaxBatch is the most messages that one batch may hold. Azure's clients fill a
+// batch by size alone, and no more than this fit in 1 MiB.
+const MaxBatch = 1 << 17
 
 // keptMessages is the most that a Decoder keeps memory for.
 const keptMessages = 2048
@@ -41,9 +42,13 @@ func invalid(problem string) error {
 type Decoder struct {
 	// PartitionKey is that of the last transfer itself: of a batch, its envelope's.
 	PartitionKey message.Value
+	// Turns, unless nil, has a place for each decoder that may hold a long batch, whose
+	// messages take up to a hundred times the bytes that they came in. Reset gives it back.
+	Turns chan struct{}
 
 	messages []*message.Message
 	used     int
+	hasTurn  bool
 	scratch  codec.Writer
 }
 
@@ -66,6 +71,7 @@ func (d *Decoder) Decode(format uint32, payload []byte) ([]*message.Message, err
 	case outer.BodyCount > MaxBatch:
 		return nil, fault.New(fault.TooLarge, "the batch has %d messages; send at most %d at once", outer.BodyCount, MaxBatch)
 	}
+	d.Expect(outer.BodyCount)
 	for part := range outer.Data() {
 		var inner amqp.Message
 		if err := inner.Parse(part); err != nil {
@@ -78,9 +84,20 @@ func (d *Decoder) Decode(format uint32, payload []byte) ([]*message.Message, err
 	return d.messages[first:d.used], nil
 }
 
+// Expect waits for a turn if that many messages need one.
+func (d *Decoder) Expect(count int) {
+	if count > keptMessages && d.Turns != nil && !d.hasTurn {
+		d.Turns <- struct{}{}
+		d.hasTurn = true
+	}
+}
+
 // Reset lets go of the messages decoded so far, and of the bytes they borrow.
 func (d *Decoder) Reset() {
-	if d.used > keptMessages {
+	if d.hasTurn {
+		<-d.Turns
+	}
+	if d.Turns, d.hasTurn = nil, false; d.used > keptMessages {
 		*d = Decoder{}
 	}
 	for _, m := range d.messages[:d.used] {

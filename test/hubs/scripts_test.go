@@ -11,7 +11,8 @@ import (
 )
 
 func (r rig) script(file string) *testbed.Process {
-	command := exec.Command("node", filepath.Join("testdata", file))
+	interpreter := map[string]string{".js": "node", ".py": "/usr/bin/python3"}[filepath.Ext(file)] // Debian's Python sees the modules that apt installs
+	command := exec.Command(interpreter, filepath.Join("testdata", file))
 	command.Env = r.cli.With("HUB="+hub, "NODE_EXTRA_CA_CERTS="+r.node.CAFile, "NODE_PATH="+filepath.Join(testbed.Root(r), "test/js/node_modules")).Env
 	return testbed.Start(r, command)
 }
@@ -19,6 +20,12 @@ func (r rig) script(file string) *testbed.Process {
 func TestJavaScriptClients(t *testing.T) {
 	r := start(t, "--partitions", "7")
 	if script := r.script("clients.js"); script.Wait() != 0 {
+		t.Fatal(script.Output())
+	}
+}
+
+func TestPythonClients(t *testing.T) {
+	if script := start(t, "--partitions", "2").script("clients.py"); script.Wait() != 0 {
 		t.Fatal(script.Output())
 	}
 }
