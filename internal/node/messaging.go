@@ -2,11 +2,11 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"time"
 
 	"example.com/halfway/broker"
@@ -19,6 +19,7 @@ import (
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/store"
+	"example.com/halfway/internal/textfile"
 	"example.com/halfway/registry"
 )
 
@@ -42,7 +43,9 @@ func (n *Node) wireMessaging(ctx context.Context) error {
 }
 
 func (n *Node) routeMessaging() {
-	front := rest.New(n.serving, n.messaging.admin)
+	// Half, so that a namespace whose polls all wait leaves callers for its own sends, and for other namespaces.
+	maxWaiting := (cmp.Or(n.config.Public.MaxCallers, DefaultMaxCallers)-1)/2 + 1
+	front := rest.New(n.serving, n.messaging.admin, int64(maxWaiting))
 	owned := n.atBroker(front)
 	unlessClaimed := func(other http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -90,10 +93,11 @@ func (n *Node) applyFile(ctx context.Context) error {
 	if n.config.ApplyFile == "" {
 		return nil
 	}
-	text, err := os.ReadFile(n.config.ApplyFile)
+	file, err := textfile.Read(n.config.ApplyFile)
 	if err != nil {
 		return fault.New(fault.Invalid, "--apply: %w", err)
 	}
+	text := []byte(file)
 	local := func() error { return n.applyText(ctx, text) }
 	remote := func(owner string) error { return cluster.Call(ctx, n.cluster.Cluster, owner, applyPath, text) }
 	// Nodes that start together may find the owner still loading.

@@ -16,7 +16,7 @@ func TestTheLargestMessageTakesBoundedMemory(t *testing.T) {
 			t.Fatal("it came back changed")
 		}
 	}
-	if peak := u.node.Memory("VmHWM") >> 20; peak > 700 {
+	if peak := u.node.Memory("VmHWM") >> 20; peak > 520 {
 		t.Errorf("the node took %d MiB", peak)
 	}
 }

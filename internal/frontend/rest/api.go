@@ -5,12 +5,14 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/admin"
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/gate"
 	"example.com/halfway/internal/keys"
+	"example.com/halfway/internal/textfile"
 )
 
 // apiCall is one request of the JSON API.
@@ -47,7 +49,13 @@ func (h *Handler) API() map[string]http.Handler {
 			if call.Refusal != nil {
 				return call.Refusal
 			}
-			return serve(apiCall{h.admin.As(call.Grant), r.Context(), w, r, call.Grant, schema.Kind(r.URL.Query().Get("kind")), r.PathValue("path")})
+			answer := func(w http.ResponseWriter) error {
+				return serve(apiCall{h.admin.As(call.Grant), r.Context(), w, r, call.Grant, schema.Kind(r.URL.Query().Get("kind")), r.PathValue("path")})
+			}
+			if strings.HasPrefix(pattern, "GET ") || pattern == "POST "+schema.ApplyPath {
+				return h.tenantOf(call.Namespace).survey(w, r, answer)
+			}
+			return answer(w)
 		})
 	}
 	return handlers
@@ -140,7 +148,11 @@ func (c apiCall) apply() error {
 	if err != nil && c.r.URL.Query().Has("dryRun") {
 		return fault.New(fault.Invalid, "dryRun must be true or false")
 	}
-	manifest, err := schema.ReadManifest(c.r.Body)
+	var manifest schema.Manifest
+	err = inTime(c.w, textfile.MaxSize, func() (err error) {
+		manifest, err = schema.ReadManifest(c.r.Body)
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"example.com/halfway/broker"
 	"example.com/halfway/internal/fault"
@@ -23,16 +24,18 @@ import (
 
 // Handler serves the requests that Claims accepts.
 type Handler struct {
-	admin   *admin.Service
-	atom    atom.Handler
-	serving context.Context
-	routes  []route
-	uploads uploads
+	admin      *admin.Service
+	atom       atom.Handler
+	serving    context.Context
+	routes     []route
+	maxWaiting int64
+	tenants    sync.Map // namespace -> *tenant
 }
 
-// New returns a Handler whose long polls end with serving.
-func New(serving context.Context, service *admin.Service) *Handler {
-	return &Handler{admin: service, atom: atom.Handler{Admin: service}, serving: serving, routes: routes()}
+// New returns a Handler whose long polls end with serving. A namespace may have
+// maxWaiting requests waiting: for a message, a session, room or their turn.
+func New(serving context.Context, service *admin.Service, maxWaiting int64) *Handler {
+	return &Handler{admin: service, atom: atom.Handler{Admin: service}, serving: serving, routes: routes(), maxWaiting: maxWaiting}
 }
 
 // route is an operation of the data plane. In its pattern, * is any one segment.
@@ -174,12 +177,26 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	call := gate.From(r)
 	op, found := h.locate(r, call)
 	if !found {
-		h.atom.ServeHTTP(w, r)
+		h.serveAtom(w, r, call)
 		return
 	}
 	x := request{Handler: h, operation: op, w: w, r: r, call: call, query: r.URL.Query()}
 	if err := x.run(); err != nil {
 		x.fail(err)
+	}
+}
+
+func (h *Handler) serveAtom(w http.ResponseWriter, r *http.Request, call *gate.Call) {
+	if call.Refusal != nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		h.atom.ServeHTTP(w, r)
+		return
+	}
+	err := h.tenantOf(call.Namespace).survey(w, r, func(w http.ResponseWriter) error {
+		h.atom.ServeHTTP(w, r)
+		return nil
+	})
+	if err != nil {
+		atom.WriteError(w, atom.Status(err), err)
 	}
 }
 
@@ -197,7 +214,7 @@ func (x *request) run() error {
 	if x.entity.Kind() == broker.Hub && (!x.forHubs || x.part != broker.Main) {
 		return errHubHasNoQueue(x)
 	}
-	x.source = x.entity.Source(x.part)
+	x.source, x.tenant = x.entity.Source(x.part), x.tenantOf(x.call.Namespace)
 	return x.serve(x)
 }
 

@@ -116,50 +116,51 @@ func (x hubRequest) read() (err error) {
 	if err != nil {
 		return err
 	}
-	wait, err := x.timeout()
+	p, err := x.startReading()
 	if err != nil {
 		return err
 	}
+	defer p.stop()
 	reader, err := x.hub.Open(options)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	events, err := x.collect(reader, options.Partition, int(count), wait)
+	events, size, err := collect(p, reader, options.Partition, int(count))
 	if err != nil {
 		return err
 	}
 	if x.w.Header().Set(schema.NextHeader, strconv.FormatInt(reader.Next(), 10)); len(events) == 0 {
-		return x.nothing()
+		return x.nothingCame(p)
 	}
+	const copies = 3 // the bodies, their text and the JSON
+	defer x.tenant.answer(x.w, copies*int64(size))()
 	return gate.WriteJSON(x.w, http.StatusOK, events)
 }
 
-// collect returns the events that are there, or else waits for the first.
-func (x hubRequest) collect(reader *broker.Reader, partition, count int, wait time.Duration) (events []schema.Event, _ error) {
-	ctx, stop := x.waiting()
-	defer stop()
-	timeout := time.NewTimer(wait)
+// collect returns the events that are there, and their size, or else waits for the first.
+func collect(p poll, reader *broker.Reader, partition, count int) (events []schema.Event, size int, _ error) {
+	timeout := time.NewTimer(p.wait)
 	defer timeout.Stop()
-	for size := 0; len(events) < count && size < schema.MaxEventBytes; {
-		read, err := reader.Read(ctx, count-len(events), func(e *broker.Event) bool {
+	for len(events) < count && size < schema.MaxEventBytes {
+		read, err := reader.Read(p.ctx, count-len(events), func(e *broker.Event) bool {
 			event := schema.EventOf(e.Clone(), schema.PlaceOf(partition, e.Sequence, e.Offset, e.EnqueuedAt))
 			event.SetBody(plainBody(&e.Message))
 			events, size = append(events, event), size+e.Size()
 			return size < schema.MaxEventBytes
 		})
 		if err != nil || read == 0 && len(events) > 0 {
-			return events, err
+			return events, size, err
 		} else if read > 0 {
 			continue
 		}
 		select {
 		case <-reader.Changed():
 		case <-timeout.C:
-			return nil, nil
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+			return nil, 0, nil
+		case <-p.ctx.Done():
+			return nil, 0, context.Cause(p.ctx)
 		}
 	}
-	return events, nil
+	return events, size, nil
 }

@@ -36,7 +36,7 @@ func (x hubRequest) listOwnership() error {
 // readSeats reads a JSON array of something for each of some partitions.
 func readSeats[T any](x hubRequest, partition func(T) *int) (items []T, err error) {
 	const maxBytes = 64 << 10
-	err = x.withBody("list", maxBytes, func(body []byte) error {
+	err = x.withBody("list", maxBytes, func(body, _ []byte) error {
 		decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&items); err != nil {

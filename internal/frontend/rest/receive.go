@@ -39,10 +39,6 @@ func (x *request) mode() broker.Mode {
 }
 
 func (x *request) receive() error {
-	wait, err := x.timeout()
-	if err != nil {
-		return err
-	}
 	count, err := x.number("count", 1, 1, schema.MaxReceiveCount)
 	if err != nil {
 		return err
@@ -55,16 +51,22 @@ func (x *request) receive() error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := x.waiting()
-	defer stop()
+	p, err := x.startReading()
+	if err != nil {
+		return err
+	}
+	defer p.stop()
 	var deliveries []broker.Delivery
 	if lock > 0 && x.mode() == broker.PeekLock && from == taker(x.source) {
-		deliveries, err = x.source.ReceiveLocked(ctx, lock, int(count), wait)
+		deliveries, err = x.source.ReceiveLocked(p.ctx, lock, int(count), p.wait)
 	} else {
-		deliveries, err = from.Receive(ctx, x.mode(), int(count), wait)
+		deliveries, err = from.Receive(p.ctx, x.mode(), int(count), p.wait)
 	}
 	if err != nil {
 		return err
+	}
+	if len(deliveries) == 0 {
+		return x.nothingCame(p)
 	}
 	return x.deliver(deliveries)
 }
@@ -76,6 +78,9 @@ func (x *request) receiveDeferred() error {
 	}
 	from, err := x.taker()
 	if err != nil {
+		return err
+	}
+	if _, err := x.tenant.readable(); err != nil {
 		return err
 	}
 	deliveries, err := from.ReceiveDeferred(x.r.Context(), x.mode(), sequence)
@@ -91,9 +96,6 @@ func (x *request) deliver(deliveries []broker.Delivery) error {
 	status := http.StatusCreated
 	if x.mode() == broker.ReceiveAndDelete {
 		status = http.StatusOK
-	}
-	if len(deliveries) == 0 {
-		return x.nothing()
 	}
 	if x.query.Has("count") {
 		return x.deliverJSON(status, deliveries)
@@ -123,6 +125,11 @@ func propertiesOf(d *broker.Delivery) schema.BrokerProperties {
 // deliverJSON writes the array piece by piece, so that a large body is never copied.
 func (x *request) deliverJSON(status int, deliveries []broker.Delivery) error {
 	const largestText = 1 << 20
+	size := 0
+	for i := range deliveries {
+		size += deliveries[i].Size()
+	}
+	defer x.tenant.answer(x.w, int64(size))()
 	x.w.Header().Set("Content-Type", "application/json")
 	x.begin(status)
 	out := bufio.NewWriterSize(x.w, 32<<10)
@@ -176,6 +183,9 @@ func (x *request) peek() error {
 	}
 	count, err := x.number("count", 10, 1, schema.MaxReceiveCount)
 	if err != nil {
+		return err
+	}
+	if _, err := x.tenant.readable(); err != nil {
 		return err
 	}
 	var deliveries []broker.Delivery

@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"context"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -10,12 +9,6 @@ import (
 	"example.com/halfway/broker"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/gate"
-)
-
-// How long a request waits for a message, a session or room in a buffer.
-const (
-	defaultWait = time.Minute
-	longestWait = 5 * time.Minute
 )
 
 // request is one operation of the data plane being answered.
@@ -30,6 +23,7 @@ type request struct {
 	broker *broker.Broker
 	entity *broker.Entity
 	source *broker.Source
+	tenant *tenant
 }
 
 // number reads a query parameter, or gives otherwise if it is absent.
@@ -56,11 +50,6 @@ func (x *request) seconds(name string, otherwise time.Duration) (time.Duration, 
 	return 0, fault.New(fault.Invalid, "%s=%.40s is not usable; give a number of seconds", name, x.query.Get(name))
 }
 
-func (x *request) timeout() (time.Duration, error) {
-	wait, err := x.seconds("timeout", defaultWait)
-	return min(wait, longestWait), err
-}
-
 // sequence reads the sequence number with which the URL ends.
 func (x *request) sequence() (int64, error) {
 	text := x.segments[len(x.segments)-1]
@@ -70,21 +59,6 @@ func (x *request) sequence() (int64, error) {
 	}
 	return n, nil
 }
-
-// waiting returns the context of a long poll. It ends with the caller's key and
-// when the node starts to drain, so that neither waits for the timeout.
-func (x *request) waiting() (ctx context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(x.r.Context())
-	stopKey := x.admin.Keys.Watch(x.call.Grant, cancel)
-	stopDrain := context.AfterFunc(x.serving, func() { cancel(errDraining()) })
-	return ctx, func() {
-		stopKey()
-		stopDrain()
-		cancel(nil)
-	}
-}
-
-func errDraining() error { return fault.New(fault.Unavailable, "the node is shutting down; try again") }
 
 // url returns the address of something beneath the source.
 func (x *request) url(beneath string) string {
@@ -101,6 +75,7 @@ func (x *request) begin(status int) {
 }
 
 func (x *request) answer(status int, body []byte) error {
+	defer x.tenant.answer(x.w, int64(len(body)))()
 	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	x.begin(status)
 	_, _ = x.w.Write(body)

@@ -21,7 +21,7 @@ func (x *request) send() error {
 		return err
 	}
 	if schema.IsBatch(x.r.Header.Get("Content-Type")) {
-		return x.withBody("batch", schema.MaxBatchBytes, func(body []byte) error {
+		return x.withBody("batch", schema.MaxBatchBytes, func(body, _ []byte) error {
 			messages, err := schema.ParseBatch(body)
 			if err != nil {
 				return err
@@ -33,8 +33,8 @@ func (x *request) send() error {
 	if err := schema.ReadHeader(x.r.Header, m); err != nil {
 		return err
 	}
-	return x.withBody("message", x.entity.Settings().MaxMessageBytes, func(body []byte) error {
-		m.Body = body
+	return x.withBody("message", x.entity.MaxBodyBytes(), func(body, room []byte) error {
+		m.Body, m.Room = body, room
 		return x.enqueue(m)
 	})
 }
@@ -46,25 +46,29 @@ func (x *request) enqueue(messages ...*message.Message) error {
 		return hubRequest{x, hub}.appendEvents(messages)
 	}
 	ctx := x.r.Context()
+	var crowded error
 	if x.entity.Kind() == broker.Buffer {
-		wait, err := x.timeout()
+		p, err := x.startPoll(x.serving)
 		if err != nil {
 			return err
 		}
-		waiting, stop := x.waiting()
-		defer stop()
+		defer p.stop()
 		var cancel func()
-		ctx, cancel = context.WithTimeout(waiting, wait)
+		ctx, cancel = context.WithTimeout(p.ctx, p.wait)
 		defer cancel()
+		crowded = p.crowded
 	}
 	first := messages[0]
 	if first.ID.IsNull() {
 		first.ID = message.String(uuid.NewString())
 	}
 	sequences, err := x.entity.Send(ctx, messages...)
-	if errors.Is(err, fault.Quota) && errors.Is(ctx.Err(), context.Canceled) {
+	switch full := errors.Is(err, fault.Quota); {
+	case full && errors.Is(ctx.Err(), context.Canceled):
 		return context.Cause(ctx)
-	} else if err != nil {
+	case full && crowded != nil:
+		return crowded
+	case err != nil:
 		return err
 	}
 	schema.WriteJSONHeaders(x.w.Header(), schema.BrokerProperties{MessageID: new(first.ID.String()), SequenceNumber: sequences[0]}, nil)

@@ -36,7 +36,7 @@ func (x *request) listSessions() error {
 	if err != nil {
 		return err
 	}
-	ids, err := x.source.Sessions(time.Time{}, skip, top)
+	ids, err := x.source.Sessions(time.Time{}, skip, min(top, broker.MaxSessionsListed))
 	if err != nil {
 		return err
 	}
@@ -44,20 +44,19 @@ func (x *request) listSessions() error {
 }
 
 func (x *request) acceptSession() error {
-	wait, err := x.timeout()
+	p, err := x.startPoll(x.serving)
 	if err != nil {
 		return err
 	}
+	defer p.stop()
 	var session *broker.Session
 	if x.query.Has("id") {
 		session, err = x.source.AcceptSession(x.query.Get("id"))
 	} else {
-		ctx, stop := x.waiting()
-		defer stop()
-		session, err = x.source.AcceptNextSession(ctx, wait)
+		session, err = x.source.AcceptNextSession(p.ctx, p.wait)
 	}
 	if errors.Is(err, fault.Timeout) {
-		return x.nothing()
+		return x.nothingCame(p)
 	} else if err != nil {
 		return err
 	}
@@ -90,6 +89,9 @@ func (x *request) sessionState() error {
 	if err != nil {
 		return err
 	}
+	if _, err := x.tenant.readable(); err != nil {
+		return err
+	}
 	state, err := session.State(x.r.Context())
 	if err != nil {
 		return err
@@ -109,10 +111,5 @@ func (x *request) setSessionState() error {
 	if x.r.Method == http.MethodDelete {
 		return session.SetState(x.r.Context(), nil)
 	}
-	// A subscription's limit is its topic's.
-	owner, err := x.broker.Entity(x.call.Path)
-	if err != nil {
-		return err
-	}
-	return x.withBody("state", owner.Settings().MaxMessageBytes, func(state []byte) error { return session.SetState(x.r.Context(), state) })
+	return x.withBody("state", x.entity.MaxBodyBytes(), func(state, _ []byte) error { return session.SetState(x.r.Context(), state) })
 }

@@ -79,6 +79,10 @@ func (o Operator) find(ctx context.Context, kind schema.Kind, text string, suffi
 	if err != nil {
 		return nil, err
 	}
+	return entityOfKind(b, kind, path)
+}
+
+func entityOfKind(b *broker.Broker, kind schema.Kind, path names.Path) (*broker.Entity, error) {
 	entity, err := b.Entity(path)
 	if err == nil && kind != "" && schema.Kind(entity.Kind()) != kind {
 		return nil, errOtherKind(fault.NotFound, entity, kind)
@@ -118,22 +122,29 @@ func (o Operator) Get(ctx context.Context, kind schema.Kind, path string) (schem
 // List describes, in order and without rules, up to count of the entities of a
 // kind that lie beneath a path and that the caller's key covers.
 func (o Operator) List(ctx context.Context, kind schema.Kind, under string, skip, count int) ([]schema.Entity, error) {
-	infos, err := o.list(ctx, kind, under)
-	entities := []schema.Entity{}
-	infos = infos[min(skip, len(infos)):]
-	for _, info := range infos[:min(count, len(infos))] {
-		entities = append(entities, entityOf(info))
+	found, err := o.list(ctx, kind, under)
+	if err != nil {
+		return nil, err
 	}
-	return entities, err
+	found = found[min(skip, len(found)):]
+	entities := make([]schema.Entity, 0, min(count, len(found)))
+	for i := 0; i < len(found) && len(entities) < count; i++ {
+		if info, err := found[i].Info(); err == nil {
+			entities = append(entities, entityOf(info))
+		} else if !errors.Is(err, fault.NotFound) { // else it has just been deleted
+			return nil, err
+		}
+	}
+	return entities, nil
 }
 
-func (o Operator) list(ctx context.Context, kind schema.Kind, under string) ([]broker.Info, error) {
+func (o Operator) list(ctx context.Context, kind schema.Kind, under string) (found []*broker.Entity, _ error) {
 	branch, err := names.Parse(under)
 	if err != nil {
 		return nil, err
 	}
-	suffix := []string{"$Resources", string(kind) + "s"}
-	if kind == schema.Subscription && !branch.IsRoot() {
+	suffix, ofTopic := []string{"$Resources", string(kind) + "s"}, kind == schema.Subscription && !branch.IsRoot()
+	if ofTopic {
 		suffix = []string{"Subscriptions"}
 	}
 	// A key for part of the branch lists that part.
@@ -144,31 +155,22 @@ func (o Operator) list(ctx context.Context, kind schema.Kind, under string) ([]b
 	if refusal := widened.Allow(keys.Manage, branch, suffix...); refusal != nil {
 		return nil, refusal
 	}
-	infos, err := o.candidates(ctx, kind, branch)
-	return slices.DeleteFunc(infos, func(info broker.Info) bool {
-		return !branch.Covers(info.Path) || !o.grant.Path.Covers(info.Path)
-	}), err
-}
-
-func (o Operator) candidates(ctx context.Context, kind schema.Kind, branch names.Path) ([]broker.Info, error) {
 	b, err := o.broker(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case kind == "":
-		return b.Entities()
-	case kind == schema.Subscription && !branch.IsRoot():
-		topic, err := b.Entity(branch)
-		if err != nil {
+	}
+	if ofTopic {
+		if _, err := entityOfKind(b, schema.Topic, branch); err != nil {
 			return nil, err
 		}
-		if topic.Kind() != broker.Topic {
-			return nil, errOtherKind(fault.NotFound, topic, schema.Topic)
-		}
-		return topic.Subscriptions()
-	default:
-		return b.Entities(broker.Kind(kind))
 	}
+	beneath, err := b.Beneath(branch)
+	for _, entity := range beneath {
+		if (kind == "" || schema.Kind(entity.Kind()) == kind) && o.grant.Path.Covers(entity.Path()) {
+			found = append(found, entity)
+		}
+	}
+	return found, err
 }
 
 // blueprint is a definition that has been checked, in the broker's terms.

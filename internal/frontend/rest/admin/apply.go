@@ -24,21 +24,10 @@ const applyConcurrency = 32
 // Export returns the entities beneath a path, with the settings that differ from the defaults.
 func (o Operator) Export(ctx context.Context, under string) (schema.Manifest, error) {
 	manifest := schema.Manifest{Entities: []schema.Definition{}}
-	infos, err := o.list(ctx, "", under)
-	if err != nil {
-		return manifest, err
-	}
-	b, err := o.broker(ctx)
-	if err != nil {
-		return manifest, err
-	}
-	for _, info := range infos {
-		var described schema.Entity
-		entity, err := b.Entity(info.Path)
-		if err == nil {
-			described, err = describe(entity)
-		}
-		if errors.Is(err, fault.NotFound) || info.Settings.Transient {
+	entities, err := o.list(ctx, "", under)
+	for _, entity := range entities {
+		described, err := describe(entity)
+		if errors.Is(err, fault.NotFound) || entity.Settings().Transient {
 			continue
 		} else if err != nil {
 			return manifest, err
@@ -46,7 +35,7 @@ func (o Operator) Export(ctx context.Context, under string) (schema.Manifest, er
 		described.Settings = described.Except(Defaults(described.Kind))
 		manifest.Entities = append(manifest.Entities, described.Definition)
 	}
-	return manifest, nil
+	return manifest, err
 }
 
 // step brings one entity to what its definition says.

@@ -7,9 +7,7 @@ import (
 
 	"example.com/halfway/broker"
 	"example.com/halfway/broker/filter"
-	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/schema"
-	"example.com/halfway/internal/names"
 )
 
 func rulesOf(subscription *broker.Entity) ([]schema.Rule, error) {
@@ -23,21 +21,15 @@ func rulesOf(subscription *broker.Entity) ([]schema.Rule, error) {
 
 // compileRules checks all of a subscription's rules. Its result is not nil.
 func compileRules(rules []schema.Rule) ([]filter.Spec, error) {
-	if len(rules) > broker.MaxRules {
-		return nil, fault.New(fault.Quota, "a subscription has at most %d rules; remove or combine some", broker.MaxRules)
-	}
-	specs, taken := make([]filter.Spec, len(rules)), map[string]bool{}
+	specs := make([]filter.Spec, len(rules))
 	for i, rule := range rules {
 		compiled, err := rule.Compile()
 		if err != nil {
 			return nil, fmt.Errorf("rule %.60q: %w", rule.Name, err)
 		}
-		if taken[names.Fold(rule.Name)] {
-			return nil, fault.New(fault.Invalid, "two rules are named %s; rename one", rule.Name)
-		}
-		specs[i], taken[names.Fold(rule.Name)] = compiled.Spec(), true
+		specs[i] = compiled.Spec()
 	}
-	return specs, nil
+	return specs, broker.CheckRuleNames(specs)
 }
 
 // Rules returns a subscription's rules, by name.

@@ -41,7 +41,11 @@ func (o Operator) Summarise(ctx context.Context, under string, kind schema.Kind,
 func (o Operator) branch(ctx context.Context, under string) ([]broker.Info, error) {
 	entity, err := o.find(ctx, "", under)
 	if err != nil {
-		return o.list(ctx, "", under)
+		entities, err := o.list(ctx, "", under)
+		if err != nil {
+			return nil, err
+		}
+		return broker.Describe(entities)
 	}
 	info, err := entity.Info()
 	if err != nil {
@@ -78,12 +82,8 @@ func Fullest(infos []broker.Info, count int) []*broker.Info {
 	for i := range infos {
 		ranked[i] = &infos[i]
 	}
-	held := func(info *broker.Info) int {
-		c := &info.Counts
-		return c.Active + c.Scheduled + c.DeadLetters + c.Transfer + c.TransferDeadLetters
-	}
 	slices.SortStableFunc(ranked, func(a, b *broker.Info) int {
-		return cmp.Or(cmp.Compare(held(b), held(a)), cmp.Compare(b.Counters.Sent, a.Counters.Sent))
+		return cmp.Or(cmp.Compare(b.Counts.Total(), a.Counts.Total()), cmp.Compare(b.Counters.Sent, a.Counters.Sent))
 	})
 	return ranked[:min(count, len(ranked))]
 }

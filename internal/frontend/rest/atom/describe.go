@@ -1,6 +1,7 @@
 package atom
 
 import (
+	"math"
 	"strings"
 
 	"example.com/halfway/broker/message"
@@ -72,8 +73,10 @@ func (d *document) describeAccess(rules []keys.Rule) {
 				}
 			})
 			d.text("KeyName", rule.Name)
-			d.text("PrimaryKey", rule.Primary)
-			d.text("SecondaryKey", rule.Secondary)
+			if rule.Primary != "" { // .NET's client throws at an empty one
+				d.text("PrimaryKey", rule.Primary)
+				d.text("SecondaryKey", rule.Secondary)
+			}
 		}, "i:type", "SharedAccessAuthorizationRule")
 	}
 }
@@ -119,15 +122,17 @@ func (d *document) describePairs(name string, pairs schema.Properties) {
 		for _, pair := range pairs {
 			d.element("KeyValueOfstringanyType", func() {
 				d.text("Key", pair.Name)
-				d.text("Value", pair.Value.String(), "i:type", "d6p1:"+xmlType(pair.Value), "xmlns:d6p1", typesNamespace)
+				d.text("Value", pair.Value.String(), "i:type", "d6p1:"+d.typeOf(pair.Value), "xmlns:d6p1", typesNamespace)
 			})
 		}
 	})
 }
 
-// xmlType is one of the five types that both Go's and JavaScript's clients read.
-func xmlType(v message.Value) string {
+// typeOf is one of the few types that Azure's clients read.
+func (d *document) typeOf(v message.Value) string {
 	switch {
+	case d.longs && (v.IsSigned() && v.Int() < math.MinInt32 || v.Int() > math.MaxInt32):
+		return "long"
 	case v.IsSigned(), v.IsUnsigned() && v.Int() >= 0:
 		return "int"
 	case v.IsFloat(), v.IsUnsigned():

@@ -18,11 +18,9 @@ import (
 	"example.com/halfway/internal/keys"
 )
 
-// Sizes of a feed's page.
-const (
-	defaultPageSize = 100
-	maxPageSize     = 1000
-)
+// defaultPageSize is that of a feed. One that is asked for is never cut down,
+// since Go's client takes a page that is shorter than it asked for as the last.
+const defaultPageSize = 100
 
 // Handler serves the admin API.
 type Handler struct{ Admin *admin.Service }
@@ -175,6 +173,7 @@ func (x *exchange) writeEntity(d *document, entity schema.Entity) {
 
 func (x *exchange) writeRule(d *document, rule schema.Rule) {
 	path, _ := azurePath(schema.Subscription, x.at.path)
+	d.longs = strings.Contains(x.r.UserAgent(), "azsdk-net")
 	d.entry(x.heading(path+"/Rules/"+rule.Name, rule.Name, time.Now()), "RuleDescription", func() { d.describeRule(rule) })
 }
 
@@ -203,7 +202,7 @@ func Page(query url.Values) (skip, top int, err error) {
 	if errors.Join(skipErr, topErr) != nil {
 		return 0, 0, fault.New(fault.Invalid, "$skip and $top must be whole numbers that are not negative")
 	}
-	return int(skipped), min(cmp.Or(int(size), defaultPageSize), maxPageSize), nil
+	return int(skipped), cmp.Or(int(size), defaultPageSize), nil
 }
 
 func (x *exchange) listEntities() error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"time"
 
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/admin"
@@ -18,10 +19,13 @@ func (x *exchange) put() error {
 	if err := x.operator.MayManage(x.at.path, x.at.suffix()...); err != nil {
 		return err
 	}
+	control := http.NewResponseController(x.w)
+	_ = control.SetReadDeadline(time.Now().Add(time.Minute))
 	description, err := readEntry(x.r.Body)
 	if err != nil {
 		return err
 	}
+	_ = control.SetReadDeadline(time.Time{})
 	update := x.r.Header.Get("If-Match") != ""
 	if description.XMLName.Local == "RuleDescription" {
 		return x.putRule(description, update)

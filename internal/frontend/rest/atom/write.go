@@ -24,7 +24,11 @@ const (
 	feedType  = "application/atom+xml;type=feed;charset=utf-8"
 )
 
-type document struct{ bytes.Buffer }
+type document struct {
+	bytes.Buffer
+	// longs is set for .NET's client, whose int has 32 bits. Go's and JavaScript's know no long.
+	longs bool
+}
 
 // element writes a tag around what content writes. attributes are names and values in turn.
 func (d *document) element(name string, content func(), attributes ...string) {
