@@ -5,13 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/big"
 )
 
 // Span is the keys from Start up to but not including End (nil: no end).
 type Span struct{ Start, End []byte }
 
-func (s Span) String() string { return fmt.Sprintf("%q to %q", s.Start, s.End) }
+// LogValue implements slog.LogValuer.
+func (s Span) LogValue() slog.Value { return slog.StringValue(fmt.Sprintf("%q to %q", s.Start, s.End)) }
 
 // Overlaps reports whether a key that starts with prefix may lie in s.
 func (s Span) Overlaps(prefix []byte) bool {

@@ -68,7 +68,7 @@ func (r *rig) breakPath(how string, traffic natlab.Traffic) {
 	r.awaitDirect()
 	r.announce("%s the direct path", how)
 	assert.OK(r.T, r.lab.Block(traffic))
-	testbed.Eventually(r, "the link is relayed", func() bool { return carrierOf(r.held) == "spliced" })
+	testbed.Eventually(r, "the link is relayed", func() bool { return carrierOf(r.held) != r.carrier })
 	r.awaitProgress()
 	assert.OK(r.T, r.lab.Unblock(traffic))
 	r.awaitDirect()

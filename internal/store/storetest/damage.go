@@ -49,7 +49,7 @@ func CheckAroundDamage(t *testing.T, s store.Store) {
 		return nil
 	}))
 	if len(lost) != len(spots()) || len(read) < damageKeys-len(spots())*keysPerSpot {
-		t.Fatalf("%d keys were read, and these lost: %s", len(read), lost)
+		t.Fatalf("%d keys were read, and these lost: %q", len(read), lost)
 	}
 	for n := range damageKeys {
 		if key := damageKey(n); !read[string(key)] {
