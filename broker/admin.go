@@ -83,6 +83,9 @@ func (b *Broker) checkNew(d *definition, rules int) (topic *Entity, err error) {
 	if existing := b.entities[d.Path.Key()]; existing != nil {
 		return nil, fault.New(fault.Conflict, "the %s %s already exists; update or delete it, or choose another name", existing.kind, existing.path)
 	}
+	if b.barren != nil {
+		return nil, b.barren
+	}
 	if d.Kind == Subscription {
 		topic, err = b.topicFor(d.Path)
 	} else {

@@ -82,6 +82,7 @@ type Broker struct {
 	entities     map[string]*Entity
 	branches     map[string]int // paths with entities beneath them, and how many
 	lastEntity   uint64
+	barren       error // why no entity can be created, if the store is damaged
 	lastPack     uint64
 	usage        Usage
 	rules        int

@@ -16,7 +16,7 @@ func (e *Entity) Delete(ctx context.Context) error {
 func (e *Entity) DeleteIfEmpty(ctx context.Context) error {
 	err := e.deleteIf(ctx, func() bool {
 		counts := e.info().Counts
-		return counts.Total()+counts.Subscriptions == 0 && counts.Bytes == 0
+		return counts.Total()+counts.Subscriptions == 0 && counts.Bytes == 0 && !e.damaged
 	})
 	if errors.Is(err, errStillWanted) {
 		return fault.New(fault.Conflict, "%s is not empty, so it was kept; to delete it with all that it holds, pass --yes", e.path)
@@ -37,11 +37,13 @@ func (e *Entity) deleteIf(ctx context.Context, unwanted func() bool) error {
 	defer b.admin.Unlock()
 	done := make(chan error, 1)
 	unlock := e.lockRoutes()
-	err := e.stage(func(err error) { done <- err }, func() error {
+	err := e.stageWith(e.enterAnyway, func(err error) { done <- err }, func() error {
 		if !unwanted() {
 			return errStillWanted
 		}
-		left = e.drop(nil)
+		if left = e.drop(nil); e.damaged && e.topic != nil {
+			e.topic.resume()
+		}
 		return nil
 	})
 	unlock()

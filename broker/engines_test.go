@@ -117,6 +117,9 @@ func (s *testStore) Scan(_ context.Context, start, end []byte, visit func(key, v
 		})
 	})
 	for _, pair := range pairs {
+		if string(pair[1]) == unreadable {
+			return store.ErrDamaged
+		}
 		if !visit(pair[0], pair[1]) {
 			break
 		}

@@ -27,6 +27,8 @@ type Entity struct {
 	rules                map[string]namedRule // by folded name
 	duplicates           duplicates
 	deleted              bool
+	damaged              bool  // its records could not all be loaded
+	outOfService         error // why it takes no operation, if it or a subscription is damaged
 	createdAt, updatedAt int64
 	lastSequence         int64
 	counters             Counters
@@ -95,8 +97,18 @@ func (e *Entity) root() *Entity {
 // volatile reports whether e's messages are in memory only.
 func (e *Entity) volatile() bool { return e.kind == Buffer }
 
-// enter is Broker.enter for an entity that still exists.
+// enter is Broker.enter for an entity that still exists, and is in service.
 func (e *Entity) enter() error {
+	err := e.enterAnyway()
+	if err == nil && e.outOfService != nil {
+		defer e.b.leave()
+		return e.outOfService
+	}
+	return err
+}
+
+// enterAnyway is enter for describing or deleting e.
+func (e *Entity) enterAnyway() error {
 	if err := e.b.enter(); err != nil {
 		return err
 	}
@@ -110,7 +122,11 @@ func (e *Entity) enter() error {
 // stage runs change as one operation, and has done called after its commit. A
 // change that fails must have changed nothing.
 func (e *Entity) stage(done func(error), change func() error) error {
-	if err := e.enter(); err != nil {
+	return e.stageWith(e.enter, done, change)
+}
+
+func (e *Entity) stageWith(enter func() error, done func(error), change func() error) error {
+	if err := enter(); err != nil {
 		return err
 	}
 	defer e.b.leave()

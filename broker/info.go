@@ -70,7 +70,7 @@ type Counters struct {
 
 // Info describes e. It does not count as an access.
 func (e *Entity) Info() (Info, error) {
-	if err := e.enter(); err != nil {
+	if err := e.enterAnyway(); err != nil {
 		return Info{}, err
 	}
 	defer e.b.leave()
@@ -131,7 +131,7 @@ func (b *Broker) Entities(kinds ...Kind) ([]Info, error) {
 
 // Subscriptions describes a topic's subscriptions, by name.
 func (e *Entity) Subscriptions() ([]Info, error) {
-	if err := e.enter(); err != nil {
+	if err := e.enterAnyway(); err != nil {
 		return nil, err
 	}
 	chosen := slices.Collect(maps.Values(e.subscriptions))

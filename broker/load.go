@@ -1,11 +1,9 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"example.com/halfway/internal/store"
@@ -22,56 +20,69 @@ type loader struct {
 	// Of deletions that were cut short: the entities, and the size of a frame in each of their packs.
 	abandoned map[uint64]bool
 	orphans   map[uint64]uint32
+
+	// What was found damaged: see salvage.go.
+	damaged     bool
+	nameless    map[uint64]bool
+	lostPages   []lostPage
+	lostRecords map[*Entity][][]byte
 }
 
 func newLoader(b *Broker) *loader {
 	return &loader{
 		b: b, entities: map[uint64]*Entity{}, packs: map[uint64]*pack{}, texts: map[string]string{},
 		abandoned: map[uint64]bool{}, orphans: map[uint64]uint32{},
+		nameless: map[uint64]bool{}, lostRecords: map[*Entity][][]byte{},
 	}
 }
 
 func (b *Broker) load(ctx context.Context) error {
 	l := newLoader(b)
-	if err := l.scan(ctx, areaDefinitions, l.definition); err != nil {
+	if err := l.scan(ctx, areaDefinitions, l.definition, l.badDefinition); err != nil {
 		return err
 	}
-	if err := l.scan(ctx, areaIndex, l.record); err != nil {
+	if err := l.scan(ctx, areaIndex, l.record, l.badRecord); err != nil {
 		return err
 	}
 	for _, p := range l.packs {
-		p.stored = p.live
+		if p.stored = p.live; p.live > 0 { // else only a damaged entry named it
+			b.lastPack = max(b.lastPack, p.id)
+		}
 	}
 	l.finishDeletions()
-	if err := b.deleteStrayPieces(ctx); err != nil {
+	if !l.damaged { // else they may be named by what could not be read
+		if err := b.deleteStrayPieces(ctx); err != nil {
+			return err
+		}
+	}
+	if err := b.avoidStrayPacks(ctx); err != nil {
 		return err
 	}
 	b.now = time.Now().UnixMilli()
+	l.replaceLosses()
 	for _, e := range b.entities {
-		e.timerAt = 0 // it was set by the time at which loading began
-		e.start()
+		e.resume() // and set its timer anew, which went by the time at which loading began
 	}
 	return nil
 }
 
-// scan visits an area's records, giving each the rest of its key.
-func (l *loader) scan(ctx context.Context, area byte, visit func(id uint64, key, value *fields) error) error {
-	var (
-		problem    error
-		key, value fields
-	)
+// scan visits an area's records, giving each the rest of its key, and passes the
+// whole key of each that makes no sense to bad.
+func (l *loader) scan(ctx context.Context, area byte, visit func(id uint64, key, value *fields) error, bad func(id uint64, key []byte, problem error)) error {
+	var key, value fields
 	prefix := l.b.keys.area(nil, area)
-	err := l.b.config.Store.Scan(ctx, prefix, store.PrefixEnd(prefix), func(k, v []byte) bool {
+	return store.ScanAround(ctx, l.b.config.Store, store.Span{Start: prefix, End: store.PrefixEnd(prefix)}, func(k, v []byte) bool {
 		key, value = fields{data: k[len(prefix):]}, fields{data: v}
-		if problem = visit(key.uint64(), &key, &value); problem == nil && (key.short || value.short) {
+		id := key.uint64()
+		problem := visit(id, &key, &value)
+		if problem == nil && (key.short || value.short) {
 			problem = errDamagedRecord
 		}
 		if problem != nil {
-			problem = fmt.Errorf("key %q: %w; restore the store from a backup", k, problem)
+			bad(id, k, problem)
 		}
-		return problem == nil
-	})
-	return cmp.Or(err, problem)
+		return true
+	}, func(lost store.Span) error { return l.unreadable(ctx, area, lost) })
 }
 
 func (l *loader) definition(id uint64, key, value *fields) error {
@@ -88,7 +99,7 @@ func (l *loader) definition(id uint64, key, value *fields) error {
 			return errDamagedRecord
 		}
 	}
-	l.entities[id], l.b.lastEntity = l.b.install(id, d, topic), id
+	l.entities[id], l.b.lastEntity = l.b.install(id, d, topic), max(l.b.lastEntity, id)
 	return nil
 }
 
@@ -126,8 +137,12 @@ func (l *loader) record(id uint64, key, value *fields) error {
 	case e.hub != nil:
 		return e.hub.load(record, key, value)
 	case record == recordSession && e.Source(Main).RequiresSession():
+		at, state := value.int(), value.ref(&pageCursor{})
+		if value.short {
+			return errDamagedRecord
+		}
 		x := e.Source(Main).session(string(key.data))
-		x.stateAt, x.state = value.int(), l.ref(value.ref(&pageCursor{}))
+		x.stateAt, x.state = at, l.ref(state)
 		x.retainState()
 	case record == recordDuplicate:
 		e.remember(sighting{at: key.int(), id: digest(key.take(len(digest{})))})

@@ -104,17 +104,3 @@ func TestEraseLeavesOtherNamespaces(t *testing.T) {
 		r.drain("q", "kept")
 	})
 }
-
-func TestADamagedIndexIsNotLoaded(t *testing.T) {
-	onEachEngine(t, func(r *rig) {
-		q := r.create("q", Queue, Settings{})
-		r.sendText("q", "a")
-		key := appendInt(r.b.keys.record(nil, q.id, recordPage), 0)
-		good := must(r.store.Get(r.ctx, key))
-		r.overwrite(key, good[:len(good)-1])
-		r.refused(fault.Unavailable, second(Open(r.ctx, r.config)))
-		r.overwrite(key, good)
-		r.restart()
-		r.drain("q", "a")
-	})
-}

@@ -59,7 +59,7 @@ func (e *Entity) dirty() {
 // writeRecords stages e's changed records as they are when g is sealed.
 func (e *Entity) writeRecords(g *group) {
 	pages, counter, keys := e.dirtyPages, e.dirtyCounter, e.b.keys
-	if e.dirtyPages, e.dirtyCounter = pages[:0], false; e.deleted {
+	if e.dirtyPages, e.dirtyCounter = pages[:0], false; e.deleted || e.damaged {
 		return
 	}
 	if counter {
@@ -238,7 +238,7 @@ func (l *loader) ref(stored storedRef) ref {
 	}
 	if r.pack = l.packs[id]; r.pack == nil {
 		r.pack = &pack{id: id}
-		l.packs[id], l.b.lastPack = r.pack, max(l.b.lastPack, id)
+		l.packs[id] = r.pack
 	}
 	for len(r.pack.slots) <= int(r.slot) {
 		r.pack.slots = append(r.pack.slots, slot{})

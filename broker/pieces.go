@@ -71,7 +71,7 @@ func (c *committer) writeAhead(ctx context.Context, g *group) error {
 // deleteStrayPieces deletes what was written ahead of a commit that never came.
 func (b *Broker) deleteStrayPieces(ctx context.Context) error {
 	mark := b.keys.area(nil, areaAhead)
-	if _, err := b.config.Store.Get(ctx, mark); errors.Is(err, store.ErrNotFound) {
+	if _, err := b.config.Store.Get(ctx, mark); errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrDamaged) {
 		return nil
 	} else if err != nil {
 		return err

@@ -109,7 +109,7 @@ func (e *Entity) findRule(name string) (namedRule, error) {
 
 // Rules returns a subscription's rules, by name.
 func (e *Entity) Rules() (rules []Rule, err error) {
-	err = e.stage(nil, func() error {
+	err = e.stageWith(e.enterAnyway, nil, func() error {
 		for _, rule := range e.rules {
 			rules = append(rules, rule.rule())
 		}

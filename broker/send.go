@@ -70,6 +70,8 @@ func (e *Entity) checkSend() error {
 	switch {
 	case e.deleted:
 		return errNoEntity(e.path)
+	case e.outOfService != nil:
+		return e.outOfService
 	case e.kind == Subscription:
 		return fault.New(fault.NotAllowed, "%s is a subscription; send to its topic", e.path)
 	case !e.settings.Load().Status.takesSends():
