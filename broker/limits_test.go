@@ -250,3 +250,61 @@ func TestACommitHasAMinute(t *testing.T) {
 		r.restart()
 	})
 }
+
+func TestANamespaceHasItsLimitOfEntities(t *testing.T) {
+	onOneEngine(t, func(r *rig) {
+		settings := must(Settings{}.Resolve(Subscription))
+		for topic := range 25 {
+			r.create(fmt.Sprint("t", topic), Topic, Settings{})
+			for i := range 1999 { // without waiting for each commit
+				must(r.b.claimAndCreate(r.ctx, definition{Path: names.MustParse(fmt.Sprintf("t%d/subscriptions/%d", topic, i)), Kind: Subscription, Settings: settings}, nil))
+			}
+		}
+		r.equal("entities", r.b.Usage().Entities, 50_000)
+		r.refused(fault.Quota, second(r.b.Create(r.ctx, names.MustParse("more"), Queue, Settings{})))
+		for topic := range 25 {
+			r.ok(r.entity(fmt.Sprint("t", topic)).Delete(r.ctx))
+		}
+	})
+}
+
+func TestANamespaceHasItsLimitOfUncommittedMessages(t *testing.T) {
+	onOneEngine(t, func(r *rig) {
+		q := r.create("q", Queue, Settings{MaxMessageBytes: 4 * mib})
+		resume, m := r.store.stall(), &message.Message{Body: make([]byte, 4*mib)}
+		r.ok(q.SendAsync(nil, m))
+		r.sleep(0)
+		for range 256/4 - 1 {
+			r.ok(q.SendAsync(nil, m))
+		}
+		r.refused(fault.Busy, q.SendAsync(nil, text("")))
+		r.ok(q.stage(nil, func() error { // which spares the store all but the first
+			for s := q.Source(Main); s.all.Len() > 0; {
+				e := s.all.first()
+				s.withdraw(e)
+				s.remove(e)
+			}
+			return nil
+		}))
+		resume()
+		r.sleep(0)
+		r.sendText("q", "afterwards")
+	})
+}
+
+func TestHowLateRetentionMayBe(t *testing.T) {
+	onOneEngine(t, func(r *rig) {
+		for retention, late := range map[time.Duration]time.Duration{time.Second: 250 * time.Millisecond, time.Minute: 6 * time.Second, time.Hour: 30 * time.Second} {
+			e := r.create("h", Hub, Settings{Retention: retention})
+			for range 2 { // the second falls due just after a trim
+				must(must(e.Hub()).Append(r.ctx, Batch{Events: []*message.Message{text("")}}))
+				r.sleep(time.Millisecond)
+			}
+			r.sleep(retention - 2*time.Millisecond)
+			r.equal("events when the first is due", r.counts("h").Active, 1)
+			r.sleep(late)
+			r.equal(fmt.Sprint("events ", late, " later"), r.counts("h").Active, 0)
+			r.ok(e.Delete(r.ctx))
+		}
+	})
+}
