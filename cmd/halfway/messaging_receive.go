@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,9 @@ type receiver struct {
 
 	received int
 	prefetch int
+	// completing has the outcome of the last batch's completion, which runs beside the
+	// request for the next, so that a batch costs one round trip. It is nil if there is none.
+	completing chan error
 }
 
 func receiveCommand(a *app) *cobra.Command {
@@ -66,7 +70,7 @@ follows each. With --json, each line is a whole message with its properties.`,
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			return a.withMailbox(subqueue.path(args[0]), func(from mailbox) error {
 				r.from = from
-				return r.run(command.Context())
+				return errors.Join(r.run(command.Context()), r.awaitCompletion())
 			})
 		},
 	}
@@ -84,7 +88,7 @@ follows each. With --json, each line is a whole message with its properties.`,
 }
 
 func (r *receiver) run(ctx context.Context) error {
-	for deadline := time.Now().Add(r.wait); r.follow || r.received < r.count; {
+	for deadline := time.Now().Add(r.wait); r.wantsMore(); {
 		poll, before := min(max(time.Until(deadline), 0), longestPoll), r.received
 		if r.follow {
 			poll = longestPoll
@@ -145,7 +149,7 @@ func (r *receiver) receiveSession(ctx context.Context, wait time.Duration) error
 		defer cancel()
 		_, _ = session.do(ctx, http.MethodDelete, "", nil, nil) // otherwise it expires
 	}()
-	for more := true; more && err == nil && (r.follow || r.received < r.count); {
+	for more := true; more && err == nil && r.wantsMore(); {
 		more, err = r.receive(ctx, session, wait)
 	}
 	return err
@@ -176,8 +180,9 @@ func (r *receiver) receive(ctx context.Context, from mailbox, wait time.Duration
 		address = "/messages/" + strconv.FormatInt(r.deferred, 10) + "?count=1"
 	}
 	messages, _, err := fetch[schema.Message](ctx, from, http.MethodPost, address)
+	incomplete := r.awaitCompletion()
 	if len(messages) == 0 {
-		return false, err
+		return false, cmp.Or(incomplete, err)
 	}
 	tokens := make([]string, len(messages))
 	for i := range messages {
@@ -189,24 +194,50 @@ func (r *receiver) receive(ctx context.Context, from mailbox, wait time.Duration
 		}
 		return err
 	}
+	printed, stopped := 0, incomplete
+	if incomplete == nil {
+		printed, stopped = r.printLocked(ctx, messages, func(ctx context.Context) error {
+			return settle(ctx, schema.Settlement{Action: schema.Renew}, tokens)
+		})
+	}
+	finish := func() error {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleWithin)
+		defer cancel()
+		if err := settle(ctx, r.settlement, tokens[:printed]); err != nil {
+			return fmt.Errorf("what was just printed may be delivered again: %w", err)
+		}
+		_ = settle(ctx, schema.Settlement{Action: schema.Release}, tokens[printed:]) // otherwise their locks expire
+		return stopped
+	}
+	if r.received += printed; stopped != nil || r.settlement.Action != schema.Complete || !r.wantsMore() {
+		return true, finish()
+	}
+	outcome := make(chan error, 1)
+	r.completing = outcome
+	go func() { outcome <- finish() }()
+	return true, nil
+}
+
+func (r *receiver) wantsMore() bool { return r.follow || r.received < r.count }
+
+func (r *receiver) awaitCompletion() (err error) {
+	if r.completing != nil {
+		err, r.completing = <-r.completing, nil
+	}
+	return err
+}
+
+// printLocked prints messages and renews their locks meanwhile.
+func (r *receiver) printLocked(ctx context.Context, messages []schema.Message, renew func(context.Context) error) (int, error) {
 	began := time.Now()
-	stop := keepLocked(ctx, messages[0].BrokerProperties.LockedUntil, func(ctx context.Context) error {
-		return settle(ctx, schema.Settlement{Action: schema.Renew}, tokens)
-	})
-	printed, printErr := r.printMessages(messages, r.follow || r.count > 1)
+	stop := keepLocked(ctx, messages[0].BrokerProperties.LockedUntil, renew)
+	printed, err := r.printMessages(messages, r.follow || r.count > 1)
 	stop()
 	// A slow reader should not keep messages from other receivers.
 	if r.prefetch = min(2*r.prefetch, schema.MaxReceiveCount); time.Since(began) > time.Second {
 		r.prefetch = 1
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleWithin)
-	defer cancel()
-	r.received += printed
-	if err := settle(ctx, r.settlement, tokens[:printed]); err != nil {
-		return true, fmt.Errorf("what was just printed may be delivered again: %w", err)
-	}
-	_ = settle(ctx, schema.Settlement{Action: schema.Release}, tokens[printed:]) // otherwise their locks expire
-	return true, printErr
+	return printed, err
 }
 
 // printMessages returns how many messages were written whole. A terminal is
