@@ -11,7 +11,7 @@ import (
 
 	"example.com/halfway/internal/store/pgtest"
 	"example.com/halfway/internal/testbed"
-	accounts "example.com/halfway/test/tools/ledger"
+	"example.com/halfway/test/tools/ledger"
 )
 
 func TestAFailoverToASynchronousStandbyLosesNothing(t *testing.T) {
@@ -28,7 +28,7 @@ func TestAFailoverToASynchronousStandbyLosesNothing(t *testing.T) {
 		return answer
 	}
 
-	l := accounts.New("q")
+	l := ledger.New("q")
 	var sent, acknowledged atomic.Int64
 	var stopping atomic.Bool
 	var senders sync.WaitGroup
