@@ -1,10 +1,14 @@
 package relay_test
 
 import (
+	"context"
+	"errors"
 	"io"
 	"net"
 	"testing"
 	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
 	"example.com/halfway/internal/frontend/native"
 	"example.com/halfway/internal/testbed"
@@ -50,6 +54,26 @@ func TestAnUpdatedKeyIsJudgedAfresh(t *testing.T) {
 
 	operator.Run("key", "update", "office", "--rights", "send")
 	assert.Equal(t, "the exit status of a listener that may no longer listen", expose.Wait(), 3)
+}
+
+func TestAzuresSDKIsJudgedAfreshToo(t *testing.T) {
+	t.Parallel()
+	node := testbed.StartNode(t)
+	node.Operator.Run("queue", "create", "orders")
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	defer cancel()
+	options := &azservicebus.ClientOptions{TLSConfig: node.TLS(), RetryOptions: azservicebus.RetryOptions{RetryDelay: 50 * time.Millisecond}}
+	bus := assert.Must(azservicebus.NewClientFromConnectionString(node.Operator.Key("shop", "send", "/").ConnectionString(), options))(t)
+	defer bus.Close(ctx)
+	sender := assert.Must(bus.NewSender("orders", nil))(t)
+	send := func() error { return sender.SendMessage(ctx, &azservicebus.Message{}, nil) }
+	assert.OK(t, send())
+	node.Operator.Run("key", "update", "shop", "--path", "orders")
+	assert.OK(t, send())
+	node.Operator.Run("key", "update", "shop", "--rights", "listen")
+	if refusal, _ := errors.AsType[*azservicebus.Error](send()); refusal == nil || refusal.Code != azservicebus.CodeUnauthorizedAccess {
+		t.Errorf("without the right, sending gives %v", refusal)
+	}
 }
 
 func TestNoUpdateWidensAKeyPastItsManager(t *testing.T) {

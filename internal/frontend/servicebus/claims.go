@@ -85,7 +85,7 @@ func (c *claims) reassign(gone *claim, cause error) {
 			err = cause
 		}
 		if err != nil {
-			g.link.Close(WireError(err))
+			g.link.Close(DetachError(err))
 		}
 	}
 }
