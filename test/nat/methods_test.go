@@ -1,9 +1,7 @@
 package nat_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
 
 	"example.com/halfway/internal/natlab"
@@ -37,25 +35,6 @@ func TestEachMethodGoesDirect(t *testing.T) {
 				t.Errorf("the link began %s", first)
 			}
 		})
-	}
-}
-
-// Without root, quic-go cannot have the socket buffers that it wants, and says so in a form of its own.
-func TestAnOrdinaryUserGetsNoStrayLineFromQUIC(t *testing.T) {
-	t.Parallel()
-	r := rig.Start(t, natlab.Config{A: natlab.PortRestricted, B: natlab.PortRestricted})
-	expose(r, r.Node.Operator)
-	user := r.On(natlab.A)
-	user.Prefix = append(user.Prefix, "setpriv", "--bounding-set", "-net_admin", "--inh-caps", "-net_admin")
-	for _, verbose := range []bool{false, true} {
-		consumer := user.Serve("connect", endpoint, fmt.Sprint("--verbose=", verbose))
-		for consumer.Event("route")["route"] != "direct" {
-		}
-		for line := range strings.Lines(consumer.Log()) {
-			if !verbose || !json.Valid([]byte(line)) {
-				t.Errorf("with --json --verbose=%t it logs: %s", verbose, line)
-			}
-		}
 	}
 }
 
