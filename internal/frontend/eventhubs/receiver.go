@@ -13,6 +13,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/servicebus"
 	"example.com/halfway/internal/frontend/servicebus/convert"
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -77,10 +78,7 @@ func attachReceiver(c *servicebus.Client, link *amqp.Link, hub *broker.EventHub,
 
 // Ready implements amqp.Producer.
 func (r *receiver) Ready() {
-	select {
-	case r.ready <- struct{}{}:
-	default:
-	}
+	wait.Nudge(r.ready)
 }
 
 // Disposition implements amqp.Producer. No outcome changes a log.

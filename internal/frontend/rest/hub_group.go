@@ -2,7 +2,6 @@ package rest
 
 import (
 	"bytes"
-	"encoding/json"
 	"log/slog"
 	"net/http"
 
@@ -11,6 +10,7 @@ import (
 	"example.com/halfway/internal/frontend/rest/admin"
 	"example.com/halfway/internal/frontend/rest/schema"
 	"example.com/halfway/internal/gate"
+	"example.com/halfway/internal/strictjson"
 )
 
 func (x hubRequest) group() string { return x.segments[1] }
@@ -37,9 +37,7 @@ func (x hubRequest) listOwnership() error {
 func readSeats[T any](x hubRequest, partition func(T) *int) (items []T, err error) {
 	const maxBytes = 64 << 10
 	err = x.withBody("list", maxBytes, func(body, _ []byte) error {
-		decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&items); err != nil {
+		if err := strictjson.Decode(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))), &items); err != nil {
 			return fault.New(fault.Invalid, `the body is not a usable JSON array, such as [{"partition": 0, …}]: %w`, err)
 		}
 		return nil

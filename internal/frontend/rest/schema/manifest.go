@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/strictjson"
 	"example.com/halfway/internal/textfile"
 )
 
@@ -37,10 +38,8 @@ func ReadManifest(r io.Reader) (Manifest, error) {
 	}
 	manifest := Manifest{make([]Definition, len(file.Entities))}
 	for i, raw := range file.Entities {
-		decoder := json.NewDecoder(bytes.NewReader(raw))
-		decoder.DisallowUnknownFields()
 		definition := &manifest.Entities[i]
-		if err := decoder.Decode(definition); err != nil {
+		if err := strictjson.Decode(bytes.NewReader(raw), definition); err != nil {
 			return Manifest{}, fault.New(fault.Invalid, "entity %d, %.80q: %w", i+1, definition.Path, err)
 		}
 		definition.Kind = Kind(strings.ToLower(string(definition.Kind)))

@@ -3,12 +3,12 @@ package schema
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"time"
 
 	"example.com/halfway/broker/filter"
 	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/strictjson"
 )
 
 // Rule chooses messages for a subscription. With no filter it matches them all.
@@ -31,9 +31,7 @@ type Correlation struct {
 // UnmarshalJSON refuses unknown names, since a misspelt field would widen the filter.
 func (c *Correlation) UnmarshalJSON(data []byte) error {
 	type plain Correlation
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	return decoder.Decode((*plain)(c))
+	return strictjson.Decode(bytes.NewReader(data), (*plain)(c))
 }
 
 // RuleOf returns the JSON form of a rule.
