@@ -107,6 +107,10 @@ func (n *Node) applyFile(ctx context.Context) error {
 			n.spawn(func(ctx context.Context) { n.applyWhenThereIsRoom(ctx, text) })
 			return nil
 		}
+		if errors.Is(err, fault.Disabled) { // by damage, which must not keep the rest from serving
+			n.log.Error("cannot apply the entities", "file", n.config.ApplyFile, "error", err)
+			return nil
+		}
 		if !fault.Retryable(err) || ctx.Err() != nil || time.Now().After(deadline) {
 			break
 		}

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,7 +16,11 @@ import (
 func TestADamagedIndexIsConfinedAndLeftBehind(t *testing.T) {
 	t.Parallel()
 	entities := filepath.Join(t.TempDir(), "entities.json")
-	assert.OK(t, os.WriteFile(entities, []byte(`{"entities": [{"kind": "queue", "path": "bad", "sessions": true}, {"kind": "queue", "path": "good"}]}`), 0o600))
+	declare := func(lock string) {
+		const manifest = `{"entities": [{"kind": "queue", "path": "bad", "sessions": true, "lock": %q}, {"kind": "queue", "path": "good"}]}`
+		assert.OK(t, os.WriteFile(entities, fmt.Appendf(nil, manifest, lock), 0o600))
+	}
+	declare("30s")
 	node := testbed.StartNode(t, "--apply", entities)
 	web, token := node.HTTP(), node.Operator.Token("/")
 	// Each restart puts what came before it in a file of its own. A long session id
@@ -36,7 +41,9 @@ func TestADamagedIndexIsConfinedAndLeftBehind(t *testing.T) {
 		assert.OK(t, os.WriteFile(file, bytes.ReplaceAll(data, []byte(marked), bytes.ToUpper([]byte(marked))), 0o600))
 	}
 
+	declare("40s")
 	node.Restart()
+	node.AwaitLog("cannot apply the entities")
 	node.Operator.Run("send", "good", "after")
 	node.Operator.Try("peek", "bad").Expect(t, 1, "bad is out of service", "--skip-damaged")
 	assert.Contains(t, node.Operator.Run("queue", "list"), "bad", "good")
