@@ -3,6 +3,8 @@ package broker
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"hash/crc32"
 
 	"example.com/halfway/broker/filter"
 	"example.com/halfway/internal/fault"
@@ -41,9 +43,19 @@ func (b *Broker) Create(ctx context.Context, path names.Path, kind Kind, setting
 	return e, nil
 }
 
+// lockName orders the creations and deletions at a path, and at its subscriptions, with
+// their claims. Those at other paths mostly go on meanwhile, and so share their commits.
+func (b *Broker) lockName(path names.Path, kind Kind) (unlock func()) {
+	if kind == Subscription {
+		path, _ = topicOf(path) // checkNew refuses one that has none
+	}
+	lock := &b.naming[crc32.ChecksumIEEE([]byte(path.Key()))%uint32(len(b.naming))]
+	lock.Lock()
+	return lock.Unlock
+}
+
 func (b *Broker) claimAndCreate(ctx context.Context, d definition, rules []namedRule) (*Entity, error) {
-	b.admin.Lock()
-	defer b.admin.Unlock()
+	defer b.lockName(d.Path, d.Kind)()
 	if err := b.enter(); err != nil {
 		return nil, err
 	}
@@ -55,15 +67,30 @@ func (b *Broker) claimAndCreate(ctx context.Context, d definition, rules []named
 	if topic != nil {
 		topic.routes.mu.Lock()
 		defer topic.routes.mu.Unlock()
-	} else if b.config.Names != nil {
-		if err := b.config.Names.Claim(ctx, d.Path, d.Kind); err != nil {
-			return nil, err
-		}
 	}
+	if topic != nil || b.config.Names == nil {
+		return b.create(d, rules)
+	}
+	if err := b.config.Names.Claim(ctx, d.Path, d.Kind); err != nil {
+		return nil, err
+	}
+	e, err := b.create(d, rules)
+	// A broker that has stopped leaves the claim to the next, which may be using it already.
+	if err != nil && b.Err() == nil {
+		err = errors.Join(err, b.config.Names.Release(context.WithoutCancel(ctx), d.Path))
+	}
+	return e, err
+}
+
+func (b *Broker) create(d definition, rules []namedRule) (*Entity, error) {
 	if err := b.enter(); err != nil {
 		return nil, err
 	}
 	defer b.leave()
+	topic, err := b.checkNew(&d, len(rules)) // again, since others have come and gone
+	if err != nil {
+		return nil, err
+	}
 	b.lastEntity++
 	d.CreatedAt, d.UpdatedAt = b.now, b.now
 	e := b.install(b.lastEntity, d, topic)

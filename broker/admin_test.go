@@ -2,7 +2,10 @@ package broker
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -183,4 +186,31 @@ func TestParseAddress(t *testing.T) {
 			t.Errorf("%q is %q, want %q", address, got, want)
 		}
 	}
+}
+
+// slowClaims takes a second for each, as a commit would on a slow disk.
+type slowClaims struct{ Names }
+
+func (c slowClaims) Claim(ctx context.Context, path names.Path, kind Kind) error {
+	time.Sleep(time.Second)
+	return c.Names.Claim(ctx, path, kind)
+}
+
+func TestCreationsShareTheirWaitAndKeepToTheLimit(t *testing.T) {
+	onOneEngine(t, func(r *rig) {
+		r.config.Names, r.config.Limits = slowClaims{r.claims}, Limits{Entities: 5}
+		r.restart()
+		var creating sync.WaitGroup
+		began := time.Now()
+		for i := range 8 {
+			creating.Go(func() {
+				if _, err := r.b.Create(r.ctx, names.MustParse(fmt.Sprint("q", i)), Queue, Settings{}); err != nil && !errors.Is(err, fault.Quota) {
+					r.Error(err)
+				}
+			})
+		}
+		creating.Wait()
+		r.equal("the time taken", time.Since(began), time.Second)
+		r.equal("entities and claims", []int{r.b.Usage().Entities, r.claims.count()}, []int{5, 5})
+	})
 }

@@ -70,8 +70,8 @@ type Broker struct {
 	drafts   pool[draft]
 	handouts pool[handout]
 
-	tasks sync.WaitGroup // deletions of idle entities
-	admin sync.Mutex     // orders creations and deletions with their claims; taken before mu
+	tasks  sync.WaitGroup  // deletions of idle entities
+	naming [256]sync.Mutex // see lockName; taken before mu
 
 	mu           sync.Mutex // guards what follows, and the state of every entity
 	wake         sync.Cond  // for the committer

@@ -33,8 +33,7 @@ func (e *Entity) deleteIf(ctx context.Context, unwanted func() bool) error {
 	// Once begun, a deletion is seen through, or the name would stay claimed.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*commitTimeout)
 	defer cancel()
-	b.admin.Lock()
-	defer b.admin.Unlock()
+	defer b.lockName(e.path, e.kind)()
 	done := make(chan error, 1)
 	unlock := e.lockRoutes()
 	err := e.stageWith(e.enterAnyway, func(err error) { done <- err }, func() error {
