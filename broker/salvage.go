@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/fault"
@@ -82,9 +84,10 @@ func (l *loader) unreadable(ctx context.Context, area byte, lost store.Span) err
 		if !lost.Overlaps(prefix) || area == areaDefinitions && e.kind != Subscription {
 			continue
 		}
-		// The span may only border on it.
-		err := b.config.Store.Scan(ctx, prefix, store.PrefixEnd(prefix), func(_, _ []byte) bool { return true })
-		if errors.Is(err, store.ErrDamaged) {
+		// It may have had no key there.
+		start := slices.MaxFunc([][]byte{prefix, lost.Start}, bytes.Compare)
+		end := slices.MinFunc([][]byte{store.PrefixEnd(prefix), lost.End}, bytes.Compare)
+		if found, err := anyKey(ctx, b.config.Store, start, end); found {
 			l.retire(e)
 		} else if err != nil {
 			return err
@@ -106,16 +109,23 @@ func (l *loader) unreadable(ctx context.Context, area byte, lost store.Span) err
 // avoidStrayPacks numbers new packs well clear of any that the index no longer names.
 // Those may be an entity's that is out of service, or too damaged to be overwritten.
 func (b *Broker) avoidStrayPacks(ctx context.Context) error {
-	found := false
-	err := b.config.Store.Scan(ctx, b.keys.piece(nil, b.lastPack+1, 0), store.PrefixEnd(b.keys.area(nil, areaPacks)), func(_, _ []byte) bool {
+	found, err := anyKey(ctx, b.config.Store, b.keys.piece(nil, b.lastPack+1, 0), store.PrefixEnd(b.keys.area(nil, areaPacks)))
+	if found {
+		b.lastPack += 1<<32 + rand.Uint64N(1<<40) // at random, to miss those of earlier leaps too
+	}
+	return err
+}
+
+// anyKey reports whether a range has a key, or damage that may hide one.
+func anyKey(ctx context.Context, s store.Store, start, end []byte) (found bool, err error) {
+	err = s.Scan(ctx, start, end, func(_, _ []byte) bool {
 		found = true
 		return false
 	})
-	if found || errors.Is(err, store.ErrDamaged) {
-		b.lastPack += 1<<32 + rand.Uint64N(1<<40) // at random, to miss those of earlier leaps too
-		return nil
+	if errors.Is(err, store.ErrDamaged) {
+		return true, nil
 	}
-	return err
+	return found, err
 }
 
 // replaceLosses stages what takes the place of the records that made no sense.

@@ -111,7 +111,11 @@ func TestAScanGoesAroundBadBlocks(t *testing.T) {
 		return assert.Must(Open(t.Context(), dir, Options{Logger: slog.New(slog.DiscardHandler)}))(t)
 	}
 	s := reopen()
-	assert.OK(t, s.db.Flush()) // which keeps the format out of the first block
+	// In a file of their own, and so in sight of a scan that ends before the next.
+	var earlier store.Batch
+	earlier.Put([]byte("i"), nil)
+	earlier.Put([]byte("j"), nil)
+	assert.OK(t, errors.Join(s.Commit(t.Context(), &earlier), s.db.Flush()))
 	storetest.FillToDamage(t, s)
 	assert.OK(t, errors.Join(s.db.Flush(), s.Close()))
 	for _, file := range assert.Must(filepath.Glob(filepath.Join(dir, "*.sst")))(t) {
@@ -121,6 +125,16 @@ func TestAScanGoesAroundBadBlocks(t *testing.T) {
 	s = reopen()
 	defer s.Close()
 	storetest.CheckAroundDamage(t, s)
+
+	// A log that is yet to be flushed is read beside the files.
+	earlier.Put([]byte("jj"), nil)
+	assert.OK(t, s.Commit(t.Context(), &earlier))
+	var read []string
+	assert.OK(t, store.ScanAround(t.Context(), s, store.Span{Start: []byte("i")}, func(key, _ []byte) bool {
+		read = append(read, string(key))
+		return len(read) < 3
+	}, func(lost store.Span) error { return fmt.Errorf("lost %q", lost) }))
+	assert.Same(t, "the keys before the damaged file", read, []string{"i", "j", "jj"})
 }
 
 func TestRoomAndBallastFollowFreeSpace(t *testing.T) {
