@@ -79,6 +79,23 @@ func (Suites) TunnelDirect(b *Bench) {
 	}, results)
 }
 
+// TunnelTenfold measures a private tunnel with ten times the usual connections.
+func (Suites) TunnelTenfold(b *Bench) {
+	backend := startTunnelBackend(b)
+	relayed, _ := loopbackSites().halfway(b, backend, "--no-direct")
+	plan := load.Plan{Duration: b.Duration(2 * tunnelCaseTime), Only: regexp.MustCompile(`_(8|16|64)$`), Crowd: 10}
+	b.Report(Table{
+		Title: "Private tunnel, ten times the connections", Subject: viaRelay, Peers: []string{peerSSH}, Method: "Relayed, as in the first table.",
+		Figures: []Figure{
+			{Key: "up_8_mb_s", Name: "Upload, 80 streams", Unit: "MB/s"},
+			{Key: "down_8_mb_s", Name: "Download, 80 streams", Unit: "MB/s"},
+			{Key: "ping_64_per_s", Name: "Round trips, 640 connections", Unit: "1/s"},
+			{Key: "connect_16_per_s", Name: "New connections, 160 at a time", Unit: "1/s"},
+			{Key: "all_peak_rss_mb", Name: "Peak memory of the whole tunnel", Unit: "MB", LowerIsBetter: true},
+		},
+	}, b.Measure(relayed.following(viaRelay, plan), loopbackSites().openSSH(b, backend, true).following(peerSSH, plan)))
+}
+
 func startTunnelBackend(b *Bench) string {
 	backend, err := load.Serve("127.0.0.1:0")
 	b.Must(err)
@@ -97,10 +114,11 @@ func tunnelPeers(b *Bench, backend string, private bool) []Contender {
 
 // contender measures the cases of tunnelload that match the pattern.
 func (t tunnel) contender(b *Bench, name, cases string) Contender {
-	plan := load.Plan{
-		Duration: b.Duration(tunnelCaseTime), Only: regexp.MustCompile(cases),
-		Watch: map[string][]int{"relay": {t.relay}, "all": append([]int{t.relay}, t.agents...)},
-	}
+	return t.following(name, load.Plan{Duration: b.Duration(tunnelCaseTime), Only: regexp.MustCompile(cases)})
+}
+
+func (t tunnel) following(name string, plan load.Plan) Contender {
+	plan.Watch = map[string][]int{"relay": {t.relay}, "all": append([]int{t.relay}, t.agents...)}
 	return Contender{name, func() (Sample, error) {
 		results, err := load.Run(t.entrance, plan)
 		return Sample(results), err
