@@ -98,6 +98,7 @@ func (m *muxConn) Read(b []byte) (int, error) {
 	for len(m.unread) == 0 {
 		t, payload, err := m.link.pipe.receive()
 		if err != nil {
+			<-m.link.ended // by which time no reader is left to spin when yamux shuts down
 			return 0, err
 		}
 		switch t {

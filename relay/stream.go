@@ -173,11 +173,16 @@ func (s *Stream) stopped() {
 }
 
 // abort notes a reset by the peer, or the end of the link.
-// A reader is woken by the FIN that follows a reset, or by the end of the session.
+// A reader is woken by the FIN that follows a reset, or by a deadline at the end of the link.
 func (s *Stream) abort(reason error, linkEnded bool) {
 	s.mu.Lock()
 	if linkEnded && s.muxed == nil && !s.link.consumer {
 		s.releaseLocked() // it will never be served
+	}
+	if linkEnded && s.muxed != nil {
+		// From the end of a session until yamux has closed a stream, its reader would
+		// spin, and thousands of them starve that closing for minutes.
+		_ = s.muxed.SetReadDeadline(longAgo())
 	}
 	// The end of the link takes nothing from a stream whose peer had finished with it.
 	if s.broken != nil || linkEnded && s.eof && s.peerStopped {
