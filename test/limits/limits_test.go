@@ -144,6 +144,28 @@ func TestAHeaderIsBounded(t *testing.T) {
 	}
 }
 
+// Go's client does not send a header that is larger than the node has announced.
+func TestAHeaderIsBoundedInHTTP2(t *testing.T) {
+	node := testbed.StartNode(t)
+	transport := &http.Transport{TLSClientConfig: node.TLS(), ForceAttemptHTTP2: true}
+	defer transport.CloseIdleConnections()
+	send := func(size int) (*http.Response, error) {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, node.URL("/$api/whoami"), nil)
+		request.Header = http.Header{"Authorization": {node.Operator.Token("/")}, "Padding": {xs(size)}}
+		response, err := transport.RoundTrip(request)
+		if err == nil {
+			err = response.Body.Close()
+		}
+		return response, err
+	}
+	if response, err := send(127 * kib); err != nil || response.StatusCode != http.StatusOK || response.ProtoMajor != 2 {
+		t.Errorf("under the limit: %v, %v", response, err)
+	}
+	if _, err := send(129 * kib); err == nil || !strings.Contains(err.Error(), "advertised limit") {
+		t.Errorf("past the limit: %v", err)
+	}
+}
+
 type endless byte
 
 func (e endless) Read(into []byte) (int, error) {

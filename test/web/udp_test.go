@@ -88,6 +88,10 @@ func TestUDPAnswersFromTheAddressThatWasCalled(t *testing.T) {
 		assert.Contains(t, answer, "QUIT\n\x21\x12\x00\x0c\x7f\x00\x00\x02\x7f\x00\x00\x05")
 		assert.Equal(t, "the payload", answer[28:], "hello")
 	}
+	const largest = 65_507 - 28 // with its header
+	conn.send(strings.Repeat("x", largest+1))
+	assert.Equal(t, "what follows a datagram that is too large", ask(t, conn.Conn, "next")[28:], "next")
+	assert.Equal(t, "the largest", len(ask(t, conn.Conn, strings.Repeat("x", largest))), 65_507)
 	assert.Equal(t, "flows, with none for "+stranger.LocalAddr().String(), metric(node, "halfway_public_flows"), "1")
 }
 

@@ -1,6 +1,7 @@
 package servicebus
 
 import (
+	"errors"
 	"net"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"example.com/halfway/broker"
 	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/amqp/codec"
+	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/keys"
 	"example.com/halfway/internal/names"
 )
@@ -45,6 +47,18 @@ func FuzzAddress(f *testing.F) {
 			t.Errorf("%q has the path %q and the key %q", text, a.Path, a.key())
 		}
 	})
+}
+
+func TestARequestHasItsLimitOfItems(t *testing.T) {
+	read := func(count int) ([]int64, error) {
+		section, _, _ := codec.Cut(must((&amqp.Message{Value: map[string]any{"sequence-numbers": make([]int64, count)}}).MarshalBinary())(t))
+		_, body := section.Described()
+		return (&operation{Request: &Request{Body: body}}).sequences()
+	}
+	same(t, "the numbers read", len(must(read(131_072))(t)), 131_072)
+	if _, err := read(131_073); !errors.Is(err, fault.TooLarge) {
+		t.Errorf("one more: %v", err)
+	}
 }
 
 // FuzzRequest gives each operation any body, and wants an error or a reply that can be read.
