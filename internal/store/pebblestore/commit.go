@@ -18,11 +18,14 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	if err := batch.Validate(); err != nil {
 		return err
 	}
+	if !s.writable.Load() {
+		s.thaw()
+	}
 	if err := s.enter(ctx); err != nil {
 		return err
 	}
 	defer s.calls.Done()
-	if s.reclaimer == nil || s.stuck.Load() > 0 {
+	if !s.writable.Load() || s.stuck.Load() > 0 {
 		return errFull()
 	}
 

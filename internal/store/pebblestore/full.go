@@ -75,25 +75,41 @@ func takes(files vfs.FS, name string, size int64) bool {
 	return errors.Join(err, file.Close(), files.Remove(name)) == nil
 }
 
-// awaitRoom opens a store that is open only for reading afresh, once there is room.
-func (s *Store) awaitRoom(ctx context.Context) {
-	for room := false; !room; room = s.canRecover() {
-		select {
-		case <-time.After(fullPatience):
-		case <-ctx.Done():
-			return
-		}
+// thaw has a store that is open only for reading opened afresh, if there is room, and
+// waits a little for that. Reads are refused meanwhile, perhaps until there is space
+// again, so it is left to the first commit: by then a node has loaded its directory.
+func (s *Store) thaw() {
+	s.thawMu.Lock()
+	if s.thawing == nil && s.canRecover() && s.setReopening(true) {
+		var done context.CancelFunc
+		s.thawing, done = context.WithTimeout(context.Background(), 2*fullPatience)
+		go func() {
+			defer done()
+			s.reopen()
+		}()
 	}
-	s.setReopening(true)
-	defer s.setReopening(false)
+	thawing := s.thawing
+	s.thawMu.Unlock()
+	if thawing != nil {
+		<-thawing.Done()
+	}
+}
+
+func (s *Store) reopen() {
+	defer s.reopens.Done()
 	s.calls.Wait()
 	if err := errors.Join(s.db.Close(), s.openForWriting()); err != nil {
 		s.log.Fatalf("%v", err)
 	}
+	s.setReopening(false)
 }
 
-func (s *Store) setReopening(reopening bool) {
+// setReopening fails on a closed store. Otherwise Close waits for a reopening that it begins.
+func (s *Store) setReopening(reopening bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.reopening = reopening
+	if s.reopening = reopening && !s.closed; s.reopening {
+		s.reopens.Add(1)
+	}
+	return !s.closed
 }

@@ -139,3 +139,29 @@ func TestANewLogWaitsForADescriptor(t *testing.T) {
 	assert.OK(t, assert.Must(files.ReuseForWrite("1.log", "2.log", vfs.WriteCategoryUnspecified))(t).Close())
 	assert.Same(t, "the files", assert.Must(files.List(""))(t), []string{"2.log"})
 }
+
+// Another program may take what is free at any moment of the opening.
+func TestOpeningOnANearlyFullDiskWritesNothing(t *testing.T) {
+	folder := testbed.SmallDisk(t, 64)
+	dir := filepath.Join(folder, "store")
+	reopen := func() *Store { return assert.Must(Open(t.Context(), dir, Options{}))(t) }
+	var batch store.Batch
+	batch.Put([]byte("k"), make([]byte, 100_000))
+	s := reopen()
+	assert.OK(t, errors.Join(s.Commit(t.Context(), &batch), s.Close()))
+	files := func() []string { return assert.Must(filepath.Glob(filepath.Join(dir, "*")))(t) }
+	before := files()
+	s = reopen()
+	defer s.Close()
+	assert.Must(s.Get(t.Context(), []byte("k")))(t)
+	assert.Same(t, "the files", files(), before)
+
+	s.disk.stop() // so that it still counts on the space
+	s.disk.quit = make(chan struct{})
+	release := testbed.FillDisk(t, folder)
+	if err := s.Commit(t.Context(), &batch); !errors.Is(err, store.ErrFull) {
+		t.Error(err)
+	}
+	release()
+	testbed.Eventually(t, "commits work", func() bool { return s.Commit(t.Context(), &batch) == nil })
+}

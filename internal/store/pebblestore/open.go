@@ -75,24 +75,18 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 			}
 		},
 	}
-	writable := s.canRecover()
-	if writable {
-		err = s.openForWriting()
-	} else {
+	// What little is free may be taken while Pebble opens for writing, which would then wait.
+	if disk.full.Load() || !s.canRecover() {
 		err = s.openForReading()
+	} else {
+		err = s.openForWriting()
 	}
 	if err != nil {
 		disk.stop()
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), lock.Close())
 	}
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s.stopAwaiting = stop
 	if err := store.CheckFormat(ctx, s); err != nil {
 		return nil, errors.Join(err, s.Close())
-	}
-	if !writable {
-		log.Error("the disk is full; the store waits for space, and the relay goes on", "folder", dir)
-		s.awaiting.Go(func() { s.awaitRoom(running) })
 	}
 	return s, nil
 }
@@ -100,6 +94,7 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 func (s *Store) openForWriting() (err error) {
 	if s.db, err = pebble.Open(s.disk.dir, s.options); err == nil {
 		s.reclaimer = startReclaimer(s.db, s.disk, s.logs, s.log.log)
+		s.writable.Store(true)
 	}
 	return err
 }
@@ -107,10 +102,14 @@ func (s *Store) openForWriting() (err error) {
 func (s *Store) openForReading() (err error) {
 	options := s.options.Clone()
 	options.ReadOnly = true
-	if s.db, err = pebble.Open(s.disk.dir, options); errors.Is(err, pebble.ErrDBDoesNotExist) {
+	switch s.db, err = pebble.Open(s.disk.dir, options); {
+	case !errors.Is(err, pebble.ErrDBDoesNotExist):
+		return err
+	case s.canRecover():
+		return s.openForWriting()
+	default:
 		return errFull()
 	}
-	return err
 }
 
 // makeDir creates dir and its parents for their owner alone, so that they

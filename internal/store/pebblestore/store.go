@@ -30,9 +30,12 @@ type Store struct {
 	db        *pebble.DB
 	reclaimer *reclaimer // nil while db is open only for reading
 
-	stuck        atomic.Int32 // writes that wait for space, and whose callers have left
-	stopAwaiting context.CancelFunc
-	awaiting     sync.WaitGroup // awaitRoom
+	writable atomic.Bool
+	stuck    atomic.Int32 // writes that wait for space, and whose callers have left
+
+	thawMu  sync.Mutex      // guards thawing
+	thawing context.Context // nil until db is opened afresh; ends when commits stop waiting for that
+	reopens sync.WaitGroup
 
 	// order is held exclusively from checking an Expect until its batch is
 	// visible, and shared by all other batches; never while waiting for a sync.
@@ -165,8 +168,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	err := s.unlessStuck(func() error {
-		s.stopAwaiting()
-		s.awaiting.Wait()
+		s.reopens.Wait()
 		s.calls.Wait()
 		if s.reclaimer != nil {
 			s.reclaimer.stop()
