@@ -99,7 +99,7 @@ func (s *Stream) writeFrame(b []byte) error {
 		if err != nil {
 			return err
 		}
-		if !hasTurn && !(small && l.pipe.admitsSmall(wasSmall)) {
+		if !hasTurn && (!small || !l.pipe.admitsSmall(wasSmall)) {
 			if hasTurn = s.wait(deadline, nil, l.turn); hasTurn {
 				defer func() { <-l.turn }()
 			}
