@@ -25,11 +25,15 @@ const (
 // Maintain keeps one link direct until ctx ends. It calls try, which should Dial
 // and then block for as long as the path is in use, again and again with
 // back-off. A change in this machine's addresses, or a sign of the same at the
-// peer, starts afresh; moved returns a channel for the next such sign.
-func (t *Traverser) Maintain(ctx context.Context, moved func() <-chan struct{}, try func(round int) error) {
+// peer, starts afresh; moved returns a channel for the next such sign. Using a path
+// gives such signs too, so they count during an attempt only if it found none.
+func (t *Traverser) Maintain(ctx context.Context, moved func() <-chan struct{}, try func(round int) (found bool, err error)) {
 	for round := 0; ctx.Err() == nil; {
-		network, start := t.network.version(), time.Now()
-		err := try(round)
+		network, sign, start := t.network.version(), moved(), time.Now()
+		found, err := try(round)
+		if found {
+			sign = moved()
+		}
 		if time.Since(start) >= steadyAfter {
 			round = 0
 		}
@@ -37,7 +41,7 @@ func (t *Traverser) Maintain(ctx context.Context, moved func() <-chan struct{}, 
 		if !errors.Is(err, ErrBusy) {
 			round++
 		}
-		if t.wait(ctx, delay/2+rand.N(delay/2), network, moved()) {
+		if t.wait(ctx, delay/2+rand.N(delay/2), network, sign) {
 			round = 0
 		}
 	}

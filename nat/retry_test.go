@@ -17,9 +17,9 @@ func maintain(t *testing.T, span time.Duration, moved <-chan struct{}, addressAt
 	traverser.network.list = func() []netip.Addr {
 		return []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, addressAt(time.Since(begin))})}
 	}
-	traverser.Maintain(ctx, func() <-chan struct{} { return moved }, func(round int) error {
+	traverser.Maintain(ctx, func() <-chan struct{} { return moved }, func(round int) (bool, error) {
 		rounds, starts = append(rounds, round), append(starts, time.Since(begin))
-		return try(len(rounds) - 1)
+		return false, try(len(rounds) - 1)
 	})
 	return rounds, starts
 }
@@ -59,6 +59,32 @@ func TestAChangeOfNetworkStartsAfresh(t *testing.T) {
 		rounds, starts := maintain(t, 61*time.Minute, moved, sameAddress, alwaysFail)
 		check(t, rounds, starts)
 	})
+}
+
+// A peer that moves makes the attempt fail, and its relayed carrier is redialled before that ends.
+func TestAMoveDuringAnAttemptCountsUnlessAPathWasFound(t *testing.T) {
+	for found, want := range map[bool][]int{false: {0, 1, 2, 0}, true: {0, 1, 2, 3}} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			traverser, moved := NewTraverser(), make(chan struct{})
+			traverser.network.list = func() []netip.Addr { return nil }
+			var rounds []int
+			traverser.Maintain(ctx, func() <-chan struct{} { return moved }, func(round int) (bool, error) {
+				switch rounds = append(rounds, round); len(rounds) {
+				case 3:
+					close(moved)
+					moved = make(chan struct{})
+				case 4:
+					cancel()
+				}
+				return found, errNoHole
+			})
+			cancel()
+			if !slices.Equal(rounds, want) {
+				t.Errorf("found %t: rounds %v", found, rounds)
+			}
+		})
+	}
 }
 
 func TestOnlyALastingPathWipesOutFailures(t *testing.T) {

@@ -45,9 +45,9 @@ func (u *upgrader) Upgrade(ctx context.Context, link *relay.Link, config *tls.Co
 	defer giveUp()
 	// A relayed carrier that had to be redialled hints that the peer has moved.
 	redialled := func() <-chan struct{} { return link.Status().Changed }
-	u.traverser.Maintain(ctx, redialled, func(round int) error {
+	u.traverser.Maintain(ctx, redialled, func(round int) (bool, error) {
 		awaitRelay(ctx, link)
-		err := u.goDirect(ctx, link, config, round)
+		found, err := u.goDirect(ctx, link, config, round)
 		if errors.Is(err, fault.NotAllowed) {
 			u.session.log.Debug("staying relayed, since the listener has --no-direct")
 			giveUp()
@@ -55,7 +55,7 @@ func (u *upgrader) Upgrade(ctx context.Context, link *relay.Link, config *tls.Co
 			u.session.log.Debug("relayed for now", "reason", err)
 		}
 		awaitRelay(ctx, link)
-		return err
+		return found, err
 	})
 }
 
@@ -69,20 +69,20 @@ func awaitRelay(ctx context.Context, link *relay.Link) {
 }
 
 // goDirect makes one attempt and, if that works, returns when the path is given up.
-func (u *upgrader) goDirect(ctx context.Context, link *relay.Link, config *tls.Config, round int) error {
+func (u *upgrader) goDirect(ctx context.Context, link *relay.Link, config *tls.Config, round int) (found bool, err error) {
 	node, err := u.locate(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	signal, err := link.Open(ctx, wire.StreamHeader{Purpose: wire.PurposeDirect})
 	if err != nil {
-		return err
+		return false, err
 	}
 	path, err := u.traverser.Dial(ctx, peerOn(signal, node, config), round)
 	if err != nil {
-		return err
+		return false, err
 	}
-	return u.use(ctx, link, path, func(ctx context.Context) error {
+	return true, u.use(ctx, link, path, func(ctx context.Context) error {
 		carrier, err := carrierOn(ctx, path, config, relay.SecureAsConsumer)
 		if err != nil {
 			return err
