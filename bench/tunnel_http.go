@@ -38,12 +38,12 @@ func (Suites) TunnelHTTP(b *Bench) {
 	loads := []httpLoad{
 		{name: "1 connection", callers: 1, answer: smallAnswer},
 		{name: "64 connections", callers: 64, answer: smallAnswer},
-		{name: "640 connections", callers: 640, answer: smallAnswer},
 		{name: "64 at once on one HTTP/2 connection", callers: 64, answer: smallAnswer, http2: true},
 		{name: "16 at once, each on a new connection", callers: 16, answer: smallAnswer, fresh: true},
 		{name: "16 connections, answers of 100 kB", callers: 16, answer: 100_000},
 		{name: "2 connections, answers of 10 MB", callers: 2, answer: largestBytes},
 		{name: "2 connections, uploads of 10 MB", callers: 2, upload: largestBytes, answer: smallAnswer},
+		{name: "640 connections", callers: 640, answer: smallAnswer},
 	}
 	filler := []byte(randomText(largestBytes))
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -67,6 +67,8 @@ func (Suites) TunnelHTTP(b *Bench) {
 					return nil, fmt.Errorf("%s: %w", l.name, err)
 				}
 			}
+			// Until nginx has closed its idle connections, each of which slows ssh down.
+			time.Sleep(time.Second)
 			return sample, nil
 		}}
 	}
@@ -157,7 +159,7 @@ http {
   access_log off; client_max_body_size 0; proxy_request_buffering off; proxy_max_temp_file_size 0;
   keepalive_requests 10000000;
   client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-  upstream tunnel { server %s; keepalive 640; keepalive_requests 10000000; }
+  upstream tunnel { server %s; keepalive 640; keepalive_timeout 500ms; keepalive_requests 10000000; }
   server {
     listen %s ssl http2; ssl_protocols TLSv1.3; ssl_certificate %s; ssl_certificate_key %[3]s;
     location / { proxy_pass http://tunnel; proxy_http_version 1.1; proxy_set_header Connection ""; }
