@@ -47,22 +47,24 @@ func (Suites) Listeners(b *Bench) {
 	node.Operator.Run("ls")
 	sample["ls"] = float64(time.Since(began).Milliseconds())
 
-	node.Kill()
-	began = time.Now()
-	node.Restart()
-	testbed.Eventually(b, "every listener is back", func() bool {
-		return !slices.ContainsFunc(endpoints, func(l *listener.Listener) bool { return !l.Registered() })
-	})
-	sample["back"] = time.Since(began).Seconds()
-
-	// Once, since setting it up is most of the time.
+	restart := func() (Sample, error) {
+		node.Kill()
+		began := time.Now()
+		node.Restart()
+		testbed.Eventually(b, "every listener is back", func() bool {
+			return !slices.ContainsFunc(endpoints, func(l *listener.Listener) bool { return !l.Registered() })
+		})
+		sample["back"] = time.Since(began).Seconds()
+		time.Sleep(2 * time.Second) // after which a listener's retries start afresh
+		return sample, nil
+	}
 	b.Report(Table{
 		Title: "10,000 listeners on one node", Subject: viaRelay,
-		Method: "One measurement. Each listener has its own TLS control channel; all run in the benchmark's process, on the node's cores.",
+		Method: "Only the restart is repeated. Each listener has its own TLS control channel; all run in the benchmark's process, on the node's cores.",
 		Figures: []Figure{
 			{Key: "memory", Name: "The node's resident memory for each", Unit: "kB", LowerIsBetter: true, Bound: 40},
 			{Key: "back", Name: "From restarting after `kill -9` until all are back", Unit: "s", LowerIsBetter: true, Bound: 15},
 			{Key: "ls", Name: "`halfway ls` of the whole tree", Unit: "ms", LowerIsBetter: true},
 		},
-	}, b.Measure(Contender{viaRelay, func() (Sample, error) { return sample, nil }}))
+	}, b.Measure(Contender{viaRelay, restart}))
 }
