@@ -15,7 +15,7 @@ const (
 	delaySpan = 2500 * time.Millisecond
 	// hurryFor spans the pauses of someone typing.
 	hurryFor   = 2 * time.Second
-	lossMemory = 5   // ticks of the watchdog in which data flowed
+	lossMemory = 5   // ticks of the watchdog
 	maxProbes  = 256 // outstanding; the oldest is forgotten
 )
 
@@ -89,10 +89,8 @@ func (f *flight) delay() time.Duration {
 	return min(f.delays[0], f.delays[1])
 }
 
-func (f *flight) hurried() bool { return f.ackedAt.Before(f.hurryUntil) }
-
 func (f *flight) steadySpan() time.Duration {
-	if f.hurried() {
+	if f.ackedAt.Before(f.hurryUntil) {
 		return f.delay()*3/2 + min(minSlack/4+f.jitter, maxSlack)
 	}
 	return 2*f.delay() + min(minSlack+f.jitter*3/2, maxSlack)
@@ -100,9 +98,8 @@ func (f *flight) steadySpan() time.Duration {
 
 // span is how long a window's worth of data should take. Each lost packet holds up
 // all behind it, which looks like a queue; shrinking for that would starve a fast path.
-// A small window may be that of a narrow path, though, where a conversation comes first.
 func (f *flight) span() time.Duration {
-	if f.lossyTicks > 0 && (f.window >= initialFlight || !f.hurried()) {
+	if f.lossyTicks > 0 && f.window >= initialFlight {
 		return f.steadySpan() + 4*f.delay()
 	}
 	return f.steadySpan()

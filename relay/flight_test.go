@@ -65,8 +65,8 @@ func TestDownloadFillsThePathWithoutStallingAnEcho(t *testing.T) {
 
 func TestDelayFromLossIsNotTakenForAQueue(t *testing.T) {
 	const delay, heldUp = 40 * time.Millisecond, 130 * time.Millisecond
-	windowAfter := func(f flight) int {
-		now, acked := time.Now(), uint64(0)
+	windowAfter := func(lossyTicks int) int {
+		f, now, acked := flight{window: 2 << 20, lossyTicks: lossyTicks}, time.Now(), uint64(0)
 		f.resume(now, 0)
 		f.answered(now.Add(delay), f.probed(now, 0, 0), 0)
 		for range 15 {
@@ -76,12 +76,7 @@ func TestDelayFromLossIsNotTakenForAQueue(t *testing.T) {
 		}
 		return f.window
 	}
-	for _, start := range []int{2 << 20, 64 << 10} {
-		if queued, lossy := windowAfter(flight{window: start}), windowAfter(flight{window: start, lossyTicks: lossMemory}); queued >= start || lossy <= start {
-			t.Errorf("from %d, the window became %d behind a queue and %d under loss", start, queued, lossy)
-		}
-	}
-	if shared := windowAfter(flight{window: 64 << 10, lossyTicks: lossMemory, hurryUntil: time.Now().Add(time.Hour)}); shared >= 64<<10 {
-		t.Errorf("beside a conversation, a small window grew to %d", shared)
+	if queued, lossy := windowAfter(0), windowAfter(lossMemory); queued >= 2<<20 || lossy <= 2<<20 {
+		t.Errorf("from 2 MiB, the window became %d behind a queue and %d under loss", queued, lossy)
 	}
 }

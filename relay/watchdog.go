@@ -33,7 +33,7 @@ func (p *pipe) watch(a *attachment) {
 	ticker := time.NewTicker(live.tick)
 	defer ticker.Stop()
 	var unanswered, sinceProbe time.Duration
-	var traffic, agedAt uint64
+	var traffic uint64
 	var resent, disordered uint32
 	for {
 		select {
@@ -47,11 +47,7 @@ func (p *pipe) watch(a *attachment) {
 		}
 		nowResent, nowDisordered := socket.Losses(a.socket)
 		p.mu.Lock()
-		// A quiet link loses nothing, and so says nothing of what the next transfer will meet.
-		if p.sent.end-agedAt >= initialFlight {
-			a.flight.lossyTicks, agedAt = max(a.flight.lossyTicks-1, 0), p.sent.end
-		}
-		if nowResent != resent {
+		if a.flight.lossyTicks = max(a.flight.lossyTicks-1, 0); nowResent != resent {
 			a.flight.lossyTicks = lossMemory
 		}
 		// The other end cannot see what is lost beyond the node.
