@@ -120,16 +120,22 @@ func (Suites) AMQP(b *Bench) {
 	}, results)
 }
 
+// create makes the case's entity. remove deletes it, and lets the broker tidy up.
+func (c amqpCase) create(b *Bench, broker amqpBroker) (name string, remove func() error, err error) {
+	name = "q" + rand.Text()[:8]
+	return name, func() error {
+		defer amqpAwaitQuiet(broker.pids())
+		return broker.remove(b.Context(), name, c)
+	}, broker.create(b.Context(), name, c)
+}
+
 // run returns messages a second, and microseconds of the broker's CPU for each.
 func (c amqpCase) run(b *Bench, broker amqpBroker) (rate, cpu float64, err error) {
-	name := "q" + rand.Text()[:8]
-	if err := broker.create(b.Context(), name, c); err != nil {
+	name, remove, err := c.create(b, broker)
+	if err != nil {
 		return 0, 0, err
 	}
-	defer func() {
-		err = errors.Join(err, broker.remove(b.Context(), name, c))
-		amqpAwaitQuiet(broker.pids())
-	}()
+	defer func() { err = errors.Join(err, remove()) }()
 	running, stop := context.WithCancel(b.Context())
 	group, ctx := errgroup.WithContext(running)
 	load := amqpLoad{amqpCase: c, ctx: ctx, group: group, unreceived: make(chan struct{}, c.window())}

@@ -37,14 +37,11 @@ func (Suites) CommandKinds(b *Bench) {
 }
 
 func commandCycle(b *Bench, h amqpHalfway, user testbed.Client, c amqpCase) (rate float64, err error) {
-	name := "q" + rand.Text()[:8]
-	if err := h.create(b.Context(), name, c); err != nil {
+	name, remove, err := c.create(b, h)
+	if err != nil {
 		return 0, err
 	}
-	defer func() {
-		err = errors.Join(err, h.remove(b.Context(), name, c))
-		amqpAwaitQuiet(h.pids())
-	}()
+	defer func() { err = errors.Join(err, remove()) }()
 	var senders, receivers [][]string
 	for reader := range c.readers {
 		var session []string

@@ -38,14 +38,11 @@ func originOf(node *testbed.Node, secure bool) string {
 
 func restCycle(b *Bench, h amqpHalfway, origin string, c amqpCase) (rate float64, err error) {
 	const clients = 16
-	name := "q" + rand.Text()[:8]
-	if err := h.create(b.Context(), name, c); err != nil {
+	name, remove, err := c.create(b, h)
+	if err != nil {
 		return 0, err
 	}
-	defer func() {
-		err = errors.Join(err, h.remove(b.Context(), name, c))
-		amqpAwaitQuiet(h.pids())
-	}()
+	defer func() { err = errors.Join(err, remove()) }()
 	q := &restQueue{
 		b: b, node: h.node, client: h.node.HTTP(), token: h.node.Operator.Token(name), url: origin + "/" + name,
 		bodySize: c.bodySize(), length: 700 * time.Millisecond,
