@@ -20,6 +20,7 @@ import (
 	"example.com/halfway/internal/names"
 	"example.com/halfway/internal/store"
 	"example.com/halfway/internal/textfile"
+	"example.com/halfway/internal/wait"
 	"example.com/halfway/registry"
 )
 
@@ -123,12 +124,7 @@ func (n *Node) applyFile(ctx context.Context) error {
 
 // applyWhenThereIsRoom lets the relay start on a full disk.
 func (n *Node) applyWhenThereIsRoom(ctx context.Context, text []byte) {
-	for {
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return
-		}
+	for wait.Sleep(ctx, time.Second) {
 		if err := n.applyText(ctx, text); err == nil {
 			return
 		} else if !fault.Retryable(err) {
