@@ -136,6 +136,7 @@ func tunnelFigures(measured map[string][]float64, targets map[string]map[string]
 		{Key: "ping_1_p99_us", Name: "Round trip, p99", Unit: "µs", LowerIsBetter: true},
 		{Key: "loaded_ping_p99_us", Name: "Round trip beside a download, p99", Unit: "µs", LowerIsBetter: true},
 		{Key: "ping_64_per_s", Name: "Round trips, 64 connections", Unit: "1/s"},
+		{Key: "fetch_1mb_p50_us", Name: "1 MB on a new connection", Unit: "µs", LowerIsBetter: true},
 		{Key: "connect_1_per_s", Name: "New connections, 1 at a time", Unit: "1/s"},
 		{Key: "connect_16_per_s", Name: "New connections, 16 at a time", Unit: "1/s"},
 		{Key: "down_1_relay_cpu_s_gb", Name: "CPU of the relay", Unit: "s/GB", LowerIsBetter: true},

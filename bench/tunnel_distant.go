@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"os"
 	"strings"
@@ -38,7 +37,11 @@ func (Suites) TunnelDistant(b *Bench) {
 			sample["trips"] = sample["connect_1_p50_us"] / sample["ping_1_p50_us"]
 			sample["first_ms"] = sample["connect_1_p50_us"] / 1000
 			bulk, err := lab.load(entrance, `^down_1$`, b.Duration(2500*time.Millisecond))
-			maps.Copy(sample, bulk)
+			if err != nil {
+				return nil, err
+			}
+			fetch, err := lab.load(entrance, `^fetch_1mb$`, b.Duration(time.Second))
+			sample["down_1_mb_s"], sample["fetch_ms"] = bulk["down_1_mb_s"], fetch["fetch_1mb_p50_us"]/1000
 			return sample, err
 		}}
 	}
@@ -47,6 +50,7 @@ func (Suites) TunnelDistant(b *Bench) {
 		Method: "Either target for the download suffices. Plain TCP opens a connection for each stream, slow start included." + labMethod,
 		Figures: []Figure{
 			{Key: "down_1_mb_s", Name: "Download, 1 stream", Unit: "MB/s", Targets: map[string]float64{peerSSH: 2, peerPlain: 0.9}},
+			{Key: "fetch_ms", Name: "1 MB on a new connection", Unit: "ms", LowerIsBetter: true},
 			{Key: "first_ms", Name: "First echo on a new connection", Unit: "ms", LowerIsBetter: true},
 			{Key: "trips", Name: "The same", Unit: "round trips", LowerIsBetter: true, Bound: 2},
 		},

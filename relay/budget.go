@@ -19,6 +19,11 @@ const (
 	// read only what their socket's buffer held, so they cannot starve a live one.
 	openCredit  = 16 << 20
 	totalCredit = 128 << 20
+
+	// A head start is credit given before anything has been read, for an answer that would
+	// otherwise spend round trips earning it. Half of openCredit stays for those who do.
+	maxHeadStart    = 2 << 20
+	headStartCredit = openCredit / 2
 )
 
 // Budget bounds the streams and the memory of all links that share it: those of
@@ -42,10 +47,16 @@ func (b *Budget) admit() bool {
 
 // draw grants up to want more credit to a stream that has read so much.
 func (b *Budget) draw(want int, read int64) int {
-	limit := min(openCredit+4*read, totalCredit)
+	return b.take(want, min(openCredit+4*read, totalCredit), 2)
+}
+
+func (b *Budget) drawHeadStart(want int) int { return b.take(want, headStartCredit, 4) }
+
+// take grants no more than one of so many shares of what is left below limit.
+func (b *Budget) take(want int, limit, shares int64) int {
 	for {
 		used := b.credit.Load()
-		granted := min(int64(want), (limit-used)/2)
+		granted := min(int64(want), (limit-used)/shares)
 		if granted <= 0 {
 			return 0
 		}

@@ -80,3 +80,48 @@ func TestDelayFromLossIsNotTakenForAQueue(t *testing.T) {
 		t.Errorf("from 2 MiB, the window became %d behind a queue and %d under loss", queued, lossy)
 	}
 }
+
+func TestAnAnswerOnALongPathTakesOneRoundTrip(t *testing.T) {
+	const trip, answer = 100 * time.Millisecond, 1 << 20
+	onFakeClock(t, func(t *testing.T) {
+		p := newPair(t)
+		p.attachPlain(slowPath(t, trip/2, 0, 125e6))
+		ask := func(near, far *Stream, size int64) time.Duration {
+			go func() {
+				_, _ = far.Read(make([]byte, 1))
+				_, _ = io.CopyN(far, zeros{}, size)
+			}()
+			began := time.Now()
+			_, _ = near.Write([]byte{'?'})
+			if _, err := io.CopyN(io.Discard, near, size); err != nil {
+				t.Fatal(err)
+			}
+			return time.Since(began)
+		}
+		kept, keptFar := p.open()
+		ask(kept, keptFar, 8*answer) // the link learns the path
+		time.Sleep(12 * time.Second) // and the stream gives its credit back
+		fresh, freshFar := p.open()
+		if onKept, onFresh := ask(kept, keptFar, answer), ask(fresh, freshFar, answer); max(onKept, onFresh) > trip*3/2 {
+			t.Errorf("1 MiB took %s on a stream that had been quiet, and %s on a new one", onKept, onFresh)
+		}
+	})
+}
+
+func TestHeadStartsAreBoundedAndGivenBack(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		p := newPair(t)
+		p.attachPlain(slowPath(t, 50*time.Millisecond, 0, 125e6))
+		for range 100 {
+			near, _ := p.open()
+			_, _ = near.Write([]byte{'?'})
+		}
+		if held := p.budgets[0].credit.Load(); held == 0 || held > headStartCredit {
+			t.Errorf("questions without answers hold %d bytes of the budget", held)
+		}
+		time.Sleep(12 * time.Second)
+		if held := p.budgets[0].credit.Load(); held != 0 {
+			t.Errorf("they still hold %d bytes", held)
+		}
+	})
+}

@@ -190,12 +190,19 @@ func (p *pipe) queue(t frameType, head, body []byte, hold uint64) {
 	}
 }
 
-// pace returns the size at which to cut writes, and how long a window should take.
-func (p *pipe) pace() (frame int, span time.Duration) {
+// pace is what the path means for its streams.
+type pace struct {
+	frame     int           // the size at which to cut writes
+	span      time.Duration // how long a window should take
+	headStart int           // the least credit that does not hold up an answer
+}
+
+func (p *pipe) pace() pace {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f := p.flightLocked()
-	return f.frame(), f.span()
+	const gigabit = 125e6 // bytes a second
+	return pace{f.frame(), f.span(), min(int(gigabit*f.delay().Seconds()), maxHeadStart)}
 }
 
 func (p *pipe) flightLocked() *flight {

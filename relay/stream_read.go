@@ -41,15 +41,26 @@ func (s *Stream) consumed(n int) {
 	if f.owed < f.window/4 || s.finSeen || s.closed || !s.admitted {
 		return
 	}
-	_, span := s.link.pipe.pace()
-	now, extra := time.Now(), 0
-	quick := now.Sub(f.credited).Seconds()*float64(f.window) < span.Seconds()*float64(f.owed)
+	path, now, extra := s.link.pipe.pace(), time.Now(), 0
+	quick := now.Sub(f.credited).Seconds()*float64(f.window) < path.span.Seconds()*float64(f.owed)
 	// If data is piling up here, the reader is the limit and not the window.
 	if (quick || f.credited.IsZero()) && f.buffered <= f.window/2 {
-		extra = s.link.budget.draw(min(f.window, maxCredit-f.window), f.total)
+		extra = s.link.budget.draw(min(max(f.window, path.headStart-f.window), maxCredit-f.window), f.total)
 	}
 	s.link.signalAmount(signalCredit, s.id, f.owed+extra)
 	f.window, f.allowed, f.owed, f.credited = f.window+extra, f.allowed+f.owed+extra, 0, now
+}
+
+// expectAnswerLocked gives the peer a head start, if it has only its first credit.
+func (s *Stream) expectAnswerLocked(headStart int) {
+	f := &s.inflow
+	if f.window > initialCredit || headStart <= initialCredit || s.finSeen || !s.admitted {
+		return
+	}
+	if extra := s.link.budget.drawHeadStart(headStart - initialCredit); extra > 0 {
+		s.link.signalAmount(signalCredit, s.id, extra)
+		f.window, f.allowed = f.window+extra, f.allowed+extra
+	}
 }
 
 // returned shrinks the window of a stream whose writer has gone quiet.

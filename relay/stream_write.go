@@ -74,16 +74,17 @@ func (s *Stream) wait(deadline time.Time, room <-chan struct{}, turn chan<- stru
 	return false
 }
 
-// allowance waits for credit, and returns the largest frame worth sending.
-func (s *Stream) allowance() (int, error) {
+// allowance waits for credit, and cuts the pace's frame to it.
+func (s *Stream) allowance() (pace, error) {
 	for {
 		credit, deadline, err := s.writable()
 		if err != nil {
-			return 0, err
+			return pace{}, err
 		}
 		if credit > 0 {
-			frame, _ := s.link.pipe.pace()
-			return min(credit, frame, maxWrite), nil
+			path := s.link.pipe.pace()
+			path.frame = min(credit, path.frame, maxWrite)
+			return path, nil
 		}
 		s.wait(deadline, nil, nil)
 	}
@@ -126,11 +127,11 @@ func (s *Stream) Write(b []byte) (total int, err error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	for total < len(b) {
-		size, err := s.allowance()
+		path, err := s.allowance()
 		if err != nil {
 			return total, err
 		}
-		size = s.spend(min(size, len(b)-total))
+		size := s.spend(min(path.frame, len(b)-total), path.headStart)
 		if err := s.writeFrame(b[total : total+size]); err != nil {
 			s.credited(size)
 			return total, err
@@ -141,9 +142,10 @@ func (s *Stream) Write(b []byte) (total int, err error) {
 }
 
 // spend takes credit before the wait for the link, so that tidy cannot return it.
-func (s *Stream) spend(want int) int {
+func (s *Stream) spend(want, headStart int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.expectAnswerLocked(headStart)
 	want = min(want, s.outflow.credit)
 	s.outflow.credit, s.outflow.total = s.outflow.credit-want, s.outflow.total+int64(want)
 	return want
@@ -156,9 +158,9 @@ func (s *Stream) ReadFrom(r io.Reader) (total int64, err error) {
 	for limit := firstRead; ; {
 		// Whether the peer still reads matters only if the source has more to say.
 		s.writing.Lock()
-		size, _ := s.allowance()
+		path, _ := s.allowance()
 		s.writing.Unlock()
-		size = min(max(size, 1), limit)
+		size := min(max(path.frame, 1), limit)
 		buffer, err := socket.ReadPooled(r, pool, size)
 		if buffer != nil {
 			if limit = firstRead; len(buffer.Bytes) >= min(size, firstRead) {
