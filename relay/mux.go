@@ -60,21 +60,13 @@ func parseMuxHeader(b []byte) muxHeader {
 // muxConn is what yamux takes for its connection. It puts each of yamux's frames
 // in one of the pipe's, and watches them for what Stream needs to know.
 type muxConn struct {
-	link *Link
-
-	header     [muxHeaderSize]byte // Write only: held back for its body
-	headerHeld bool
-	unread     []byte // Read only
+	link   *Link
+	unread []byte // Read only
 }
 
+// Write is given one header at a time. Frames with a body come from sendData.
 func (m *muxConn) Write(b []byte) (int, error) {
-	l := m.link
-	if m.headerHeld {
-		m.headerHeld = false
-		l.pipe.send(frameMux, m.header[:], b)
-		return len(b), nil
-	}
-	h := parseMuxHeader(b)
+	l, h := m.link, parseMuxHeader(b)
 	if h.flags&muxSYN != 0 {
 		s := l.pending.Swap(nil)
 		if err := l.register(h.stream, s); err != nil {
@@ -83,15 +75,22 @@ func (m *muxConn) Write(b []byte) (int, error) {
 		}
 		l.signal(signalOpen, h.stream, s.opener)
 	}
-	switch m.headerHeld = h.body > 0; {
-	case m.headerHeld:
-		copy(m.header[:], b)
-	case h.flags == muxACK:
+	if h.flags == muxACK {
 		l.pipe.sendSoon(frameMux, b)
-	default:
+	} else {
 		l.pipe.send(frameMux, b, nil)
 	}
 	return len(b), nil
+}
+
+// sendData writes the frame that yamux would, without the copy and the two hand-offs
+// of its queue. Credit keeps a stream far inside yamux's window.
+func (l *Link) sendData(stream uint32, data []byte) {
+	header := [muxHeaderSize]byte{1: muxData}
+	binary.BigEndian.PutUint32(header[4:], stream)
+	binary.BigEndian.PutUint32(header[8:], uint32(len(data)))
+	l.pipe.send(frameMux, header[:], data)
+	l.sent.Add(int64(len(data)))
 }
 
 func (m *muxConn) Read(b []byte) (int, error) {

@@ -29,7 +29,7 @@ var errStaleCarrier = errors.New("a newer carrier has been attached")
 // pipe delivers frames once and in order across any number of carriers.
 //
 // send never blocks and receive waits only for the carrier, so neither direction
-// can hold up the other. Streams apply the window, before they call yamux.
+// can hold up the other. Streams apply the window, before they send.
 type pipe struct {
 	pool   *socket.Pool
 	failed func(error) // called once, when the pipe ends

@@ -115,10 +115,7 @@ func (s *Stream) writeFrame(b []byte) error {
 		}
 		s.wait(deadline, room, nil)
 	}
-	if _, err := s.muxed.Write(b); err != nil {
-		return resetError{l.Err()}
-	}
-	l.sent.Add(int64(len(b)))
+	l.sendData(s.id, b)
 	return nil
 }
 
