@@ -75,15 +75,19 @@ func (c *Carrier) during(ctx context.Context, exchange func() error) error {
 	return err
 }
 
-// write sends data and then control, in one system call where it can.
-func (c *Carrier) write(pool *socket.Pool, data, control []byte) error {
-	return c.gather.Gather(pool, len(data)+len(control), func() (err error) {
-		for _, piece := range [][]byte{data, control} {
-			if len(piece) > 0 && err == nil {
-				_, err = c.conn.Write(piece)
+// write sends the pieces in one system call where it can.
+func (c *Carrier) write(pool *socket.Pool, pieces ...[]byte) error {
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	return c.gather.Gather(pool, size, func() error {
+		for _, piece := range pieces {
+			if _, err := c.conn.Write(piece); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
 

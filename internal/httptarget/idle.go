@@ -10,7 +10,7 @@ const (
 	// idleLife is shorter than any server's own limit, so that a server never closes
 	// a connection as a request is put on it. That request could not be repeated.
 	idleLife = time.Second
-	maxIdle  = 256
+	maxIdle  = 1024
 )
 
 // idleConns are the HTTP/1.1 connections between requests.

@@ -15,7 +15,7 @@ import (
 
 const (
 	// maxIdle bounds the streams that one endpoint keeps between requests.
-	maxIdle = 128
+	maxIdle = 1024
 	// sweepInterval is how long, and up to twice that, a stream or a pool stays unused.
 	sweepInterval = 5 * time.Second
 )
