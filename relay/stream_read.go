@@ -130,12 +130,12 @@ func (s *Stream) WriteTo(w io.Writer) (total int64, err error) {
 	defer s.reading.Unlock()
 	pool := &s.link.budget.pool
 	for {
-		size := s.buffered()
+		size := s.Buffered()
 		if size == 0 {
 			if _, err = s.read(nil); err != nil {
 				break
 			}
-			size = s.buffered()
+			size = s.Buffered()
 		}
 		buffer := pool.Get(min(size, maxFrame))
 		var n int
@@ -153,7 +153,8 @@ func (s *Stream) WriteTo(w io.Writer) (total int64, err error) {
 	return total, err
 }
 
-func (s *Stream) buffered() int {
+// Buffered is how much can be read without waiting for the peer.
+func (s *Stream) Buffered() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.inflow.buffered

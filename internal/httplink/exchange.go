@@ -3,6 +3,7 @@ package httplink
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/port"
 	"example.com/halfway/internal/socket"
 )
 
@@ -28,6 +30,7 @@ type Exchange struct {
 
 	w       http.ResponseWriter
 	r       *http.Request
+	conn    net.Conn // nil unless the exchange has one to itself
 	control *http.ResponseController
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -46,6 +49,9 @@ type Exchange struct {
 func Accept(w http.ResponseWriter, r *http.Request, uri string, origin Origin, stall time.Duration) *Exchange {
 	x := &Exchange{w: w, r: r, control: http.NewResponseController(w), stall: stall}
 	x.ctx, x.cancel = context.WithCancelCause(r.Context())
+	if r.ProtoMajor == 1 {
+		x.conn = port.Conn(r)
+	}
 	header := r.Header
 	upgrade, trailers := upgradeOf(header), httpguts.HeaderValuesContainsToken(header["Te"], "trailers")
 	DropHopHeaders(header)

@@ -40,7 +40,9 @@ func (x *Exchange) bodyStalled() {
 	}
 }
 
-func (b *callerBody) Ready() bool { return b.small }
+func (b *callerBody) Ready() bool {
+	return b.small || BodyArrived(b.exchange.conn, b.exchange.r.TLS != nil)
+}
 
 func (b *callerBody) Trailer() http.Header {
 	dropClaims(b.exchange.r.Trailer)

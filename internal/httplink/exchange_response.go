@@ -34,7 +34,7 @@ func (x *Exchange) respond(pool *socket.Pool, response *Response) {
 		header["Content-Length"] = nil // trailers need chunks
 	}
 	x.w.WriteHeader(response.Status)
-	out := callerSink{x}
+	out := callerSink{x, pool}
 	if readErr, writeErr := Copy(pool, out, response.Body); readErr != nil || writeErr != nil {
 		_ = out.Flush()
 		x.abort()
@@ -58,11 +58,20 @@ func (x *Exchange) abort() {
 	panic(http.ErrAbortHandler)
 }
 
-type callerSink struct{ x *Exchange }
+type callerSink struct {
+	x    *Exchange
+	pool *socket.Pool
+}
 
 func (s callerSink) Write(b []byte) (int, error) {
 	defer unwatch(s.x.watch(&s.x.writeDue, (*Exchange).stalled))
-	return s.x.w.Write(b)
+	if len(b) < smallRead/2 { // it goes no further than net/http's buffer
+		return s.x.w.Write(b)
+	}
+	return len(b), socket.GathererOf(s.x.conn).Gather(s.pool, len(b), func() error {
+		_, err := s.x.w.Write(b)
+		return err
+	})
 }
 
 func (s callerSink) Flush() error {

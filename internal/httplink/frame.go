@@ -51,14 +51,20 @@ func errMalformed() error {
 
 // framer reads and writes frames. Its two directions may be used at once.
 type framer struct {
+	stream    bufferedStream
 	in        *bufio.Reader
 	out       *bufio.Writer
 	pool      *socket.Pool
 	remaining int // of the frameData being read
 }
 
-func newFramer(conn io.ReadWriter, pool *socket.Pool) *framer {
-	return &framer{pool: pool, in: bufio.NewReaderSize(conn, bufferSize), out: bufio.NewWriterSize(conn, bufferSize)}
+type bufferedStream interface {
+	io.ReadWriter
+	Buffered() int
+}
+
+func newFramer(stream bufferedStream, pool *socket.Pool) *framer {
+	return &framer{stream: stream, pool: pool, in: bufio.NewReaderSize(stream, bufferSize), out: bufio.NewWriterSize(stream, bufferSize)}
 }
 
 func appendText(b []byte, text string) []byte {

@@ -16,8 +16,12 @@ type message struct {
 	trailer http.Header
 }
 
+type memoryStream struct{ bytes.Buffer }
+
+func (s *memoryStream) Buffered() int { return s.Len() }
+
 func (m message) encode() []byte {
-	var out bytes.Buffer
+	var out memoryStream
 	f := newFramer(&out, new(socket.Pool))
 	_ = f.writeHead(m.head)
 	for rest := []byte(m.body); len(rest) > 0; rest = rest[min(len(rest), 7):] {
@@ -28,7 +32,7 @@ func (m message) encode() []byte {
 }
 
 func decode(encoded []byte) (m message, err error) {
-	f := newFramer(bytes.NewBuffer(encoded), nil)
+	f := newFramer(&memoryStream{*bytes.NewBuffer(encoded)}, nil)
 	if m.head, err = f.readHead(); err != nil {
 		return m, err
 	}

@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
-
-	"example.com/halfway/internal/socket"
 )
 
 // Request is an HTTP request of any version.
@@ -64,39 +62,6 @@ type Body interface {
 // until the response's is closed. The end of ctx cuts the exchange.
 type Transport interface {
 	RoundTrip(ctx context.Context, request *Request) (*Response, error)
-}
-
-// Sink is where Copy writes.
-type Sink interface {
-	io.Writer
-	Flush() error
-}
-
-// Copy passes a body on without delay, but in as few writes as that allows. It leaves
-// the last bytes unflushed. A large buffer is held only while data is plentiful.
-func Copy(pool *socket.Pool, to Sink, from Body) (readErr, writeErr error) {
-	const small, large = 4 << 10, 127 << 10 // which leaves room for framing
-	for size := small; ; {
-		if !from.Ready() {
-			if err := to.Flush(); err != nil {
-				return nil, err
-			}
-		}
-		buffer := pool.Get(size)
-		n, err := from.Read(buffer.Bytes)
-		if n > 0 {
-			_, writeErr = to.Write(buffer.Bytes[:n])
-		}
-		if pool.Put(buffer); err == io.EOF || writeErr != nil { //nolint:errorlint // readers return it bare
-			return nil, writeErr
-		}
-		if err != nil {
-			return err, nil
-		}
-		if size = small; n >= small/2 {
-			size = large
-		}
-	}
 }
 
 // Upload is a request's body being sent while the response is awaited.

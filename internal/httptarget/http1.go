@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/halfway/internal/httplink"
+	"example.com/halfway/internal/locator"
 	"example.com/halfway/internal/socket"
 )
 
@@ -157,7 +158,7 @@ func (b *http1Body) Read(p []byte) (int, error) {
 // Ready does not count what may be only the framing between chunks.
 func (b *http1Body) Ready() bool {
 	const framing = len("\r\n")
-	return b.ended || b.conn.in.Buffered() > framing
+	return b.ended || b.conn.in.Buffered() > framing || httplink.BodyArrived(b.conn.Conn, b.target.At.Scheme == locator.HTTPS)
 }
 
 func (b *http1Body) Trailer() http.Header { return b.response.Trailer }

@@ -21,6 +21,7 @@ type seating struct {
 }
 
 type seatedConn struct {
+	conn     net.Conn
 	seat     *crowd.Seat
 	cancel   context.CancelFunc // of its requests
 	hijacked atomic.Bool
@@ -61,6 +62,14 @@ func Charge(r *http.Request, namespace string) {
 	}
 }
 
+// Conn returns a request's connection if it has a seat, and otherwise nil.
+func Conn(r *http.Request) net.Conn {
+	if seated, found := r.Context().Value(seatKey{}).(*seatedConn); found {
+		return seated.conn
+	}
+	return nil
+}
+
 // SeatRequest gives an HTTP/2 request a seat of its own while handler serves it.
 func SeatRequest(callers *crowd.Crowd, namespace string, party crowd.Party, handler http.Handler, w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
@@ -87,7 +96,7 @@ func SeatRequest(callers *crowd.Crowd, namespace string, party crowd.Party, hand
 func partyOf(conn net.Conn) crowd.Party { return crowd.Address(AddressOf(conn.RemoteAddr()).Addr()) }
 
 func (s *seating) admit(conn net.Conn, cancel context.CancelFunc) *seatedConn {
-	seated := &seatedConn{cancel: cancel, seat: s.callers.Admit(names.DefaultNamespace, partyOf(conn), func() {
+	seated := &seatedConn{conn: conn, cancel: cancel, seat: s.callers.Admit(names.DefaultNamespace, partyOf(conn), func() {
 		socket.Reset(conn, nil)
 		cancel()
 	})}

@@ -9,3 +9,6 @@ func Fast(c net.Conn) net.Conn { return c }
 
 // Losses is 0, since only Linux is asked.
 func Losses(net.Conn) (sent, received uint32) { return 0, 0 }
+
+// Arrived is 0, likewise.
+func Arrived(net.Conn) int { return 0 }
