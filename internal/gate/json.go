@@ -21,16 +21,25 @@ const (
 	jsonTimeout      = time.Minute
 )
 
+// ReadBy runs read, which takes a request's body, under a deadline.
+func ReadBy(w http.ResponseWriter, deadline time.Time, read func() error) error {
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(deadline)
+	err := read()
+	if err == nil {
+		_ = control.SetReadDeadline(time.Time{}) // or it would cancel a request that takes long to serve
+	}
+	return err
+}
+
 // ReadJSON decodes a request's body, refusing fields that T lacks.
 func ReadJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
 	limit := int64(MaxJSONBody)
 	if call := From(r); call != nil && call.Refusal != nil {
 		limit = maxStrangersJSON
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(jsonTimeout))
-	if err = strictjson.Decode(http.MaxBytesReader(w, r.Body, limit), &value); err == nil {
-		_ = control.SetReadDeadline(time.Time{}) // or it would cancel a request that takes long to serve
+	err = ReadBy(w, time.Now().Add(jsonTimeout), func() error { return strictjson.Decode(http.MaxBytesReader(w, r.Body, limit), &value) })
+	if err == nil {
 		return value, nil
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"example.com/halfway/internal/wait"
 )
 
 const (
@@ -24,15 +26,9 @@ func Pace(ctx context.Context) {
 	}
 	const usualPercent = 100
 	defer debug.SetGCPercent(usualPercent)
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	for percent := usualPercent; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	percent := usualPercent
+	for range wait.Every(ctx, interval) {
 		want := usualPercent
 		if metrics.Read(live); live[0].Value.Uint64() > largeBytes {
 			want = largePercent

@@ -54,6 +54,8 @@ func (b *framedBody) advance() error {
 	return io.EOF
 }
 
-func (b *framedBody) Ready() bool { return b.empty || b.frames.in.Buffered() > 0 || b.frames.stream.Buffered() > 0 }
+func (b *framedBody) Ready() bool {
+	return b.empty || b.frames.in.Buffered() > 0 || b.frames.stream.Buffered() > 0
+}
 
 func (b *framedBody) Trailer() http.Header { return b.trailer }

@@ -82,6 +82,9 @@ func (b *brokers) For(ctx context.Context, namespace string) (*broker.Broker, er
 	case <-ctx.Done():
 		return nil, fault.New(fault.Unavailable, "namespace %s is still loading; try again", namespace)
 	}
+	if held, _ := b.slots.Load(namespace); held != slot { // the namespace was erased meanwhile
+		return b.For(ctx, namespace)
+	}
 	record := b.keys.Namespace(namespace)
 	if current := slot.current.Load(); current.serves(record) {
 		return current.Broker, nil
@@ -101,6 +104,7 @@ func (b *brokers) For(ctx context.Context, namespace string) (*broker.Broker, er
 		return nil, fault.New(fault.Unavailable, "cannot prepare namespace %s: %w", namespace, err)
 	}
 	if record == nil {
+		b.slots.Delete(namespace)
 		return nil, fault.New(fault.NotFound, "there is no namespace %.70q; see: halfway namespace list", namespace)
 	}
 	opened, err := b.open(b.running, record, leased)
@@ -232,9 +236,10 @@ func (b *brokers) maintain(ctx context.Context) {
 
 // each yields the brokers that are open.
 func (b *brokers) each(yield func(namespace string, open *broker.Broker) bool) {
-	for key := range b.slots.Range {
+	for key, value := range b.slots.Range {
 		namespace, _ := key.(string)
-		if current := b.slot(namespace).current.Load(); current != nil && !yield(namespace, current.Broker) {
+		slot, _ := value.(*brokerSlot)
+		if current := slot.current.Load(); current != nil && !yield(namespace, current.Broker) {
 			return
 		}
 	}

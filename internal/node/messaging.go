@@ -2,7 +2,6 @@ package node
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,7 +44,7 @@ func (n *Node) wireMessaging(ctx context.Context) error {
 
 func (n *Node) routeMessaging() {
 	// Half, so that a namespace whose polls all wait leaves callers for its own sends, and for other namespaces.
-	maxWaiting := (cmp.Or(n.config.Public.MaxCallers, DefaultMaxCallers)-1)/2 + 1
+	maxWaiting := (n.config.Public.maxCallers() + 1) / 2
 	front := rest.New(n.serving, n.messaging.admin, int64(maxWaiting))
 	owned := n.atBroker(front)
 	unlessClaimed := func(other http.Handler) http.Handler {

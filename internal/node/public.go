@@ -36,6 +36,11 @@ type PublicConfig struct {
 	StallTimeout, IdleTimeout time.Duration
 }
 
+// maxCallers leaves descriptors for agents, the store, and callers still in their greeting.
+func (c PublicConfig) maxCallers() int {
+	return cmp.Or(int(min(c.MaxCallers, math.MaxInt32)), min(DefaultMaxCallers, descriptorLimit()/5*3))
+}
+
 type publicPart struct {
 	// callers seats HTTP connections, and the requests and connections that are relayed.
 	callers *crowd.Crowd
@@ -49,8 +54,7 @@ func (n *Node) frontConfig() rendezvous.FrontConfig {
 	if host != "" {
 		host = addressOf(n.listeners[0]).IP.String()
 	}
-	// The other descriptors are for agents, the store, and callers still in their greeting.
-	n.public.callers = crowd.New(cmp.Or(int(min(config.MaxCallers, math.MaxInt32)), min(DefaultMaxCallers, descriptorLimit()/5*3)))
+	n.public.callers = crowd.New(config.maxCallers())
 	n.public.ports = ports.New(ports.Config{
 		Host: host, Range: config.Ports, Idle: config.IdleTimeout, Callers: n.public.callers, Flows: crowd.New(datagram.MaxFlows), Log: n.log,
 		Backlog: func(namespace string) *datagram.Backlog { return n.relay.ends.backlog(namespace) },

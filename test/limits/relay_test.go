@@ -62,7 +62,7 @@ func dialFrom(t *testing.T, n int, address string) net.Conn {
 func exchange(conn net.Conn, text string) string {
 	_ = conn.SetDeadline(time.Now().Add(testbed.Patience))
 	_, _ = io.WriteString(conn, text) // the read fails too
-	answer := make([]byte, 256)
+	answer := make([]byte, 1024)
 	n, _ := conn.Read(answer)
 	return string(answer[:n])
 }

@@ -40,4 +40,16 @@ func TestCallersLeaveDescriptorsForTheRest(t *testing.T) {
 		assert.Contains(t, exchange(dialFrom(t, i, node.Address), "HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n"), "HTTP/1.1")
 	}
 	assert.Contains(t, node.Metrics(), "halfway_public_callers 180\n")
+
+	u := as(node, node.Operator)
+	u.Run("queue", "create", "q")
+	const polls = 90 // half of the callers
+	refusals := make(chan string, polls+1)
+	for i := range polls + 1 {
+		conn := dialFrom(t, i, node.Address)
+		go func() {
+			refusals <- exchange(conn, "DELETE /q/messages/head HTTP/1.1\r\nHost: localhost\r\nAuthorization: "+u.token+"\r\n\r\n")
+		}()
+	}
+	assert.Contains(t, <-refusals, "limit of 90 requests waiting")
 }

@@ -149,7 +149,7 @@ func (c apiCall) apply() error {
 		return fault.New(fault.Invalid, "dryRun must be true or false")
 	}
 	var manifest schema.Manifest
-	err = inTime(c.w, textfile.MaxSize, func() (err error) {
+	err = gate.ReadBy(c.w, transferDeadline(textfile.MaxSize), func() (err error) {
 		manifest, err = schema.ReadManifest(c.r.Body)
 		return err
 	})

@@ -35,7 +35,9 @@ type Handler struct {
 // New returns a Handler whose long polls end with serving. A namespace may have
 // maxWaiting requests waiting: for a message, a session, room or their turn.
 func New(serving context.Context, service *admin.Service, maxWaiting int64) *Handler {
-	return &Handler{admin: service, atom: atom.Handler{Admin: service}, serving: serving, routes: routes(), maxWaiting: maxWaiting}
+	h := &Handler{admin: service, atom: atom.Handler{Admin: service}, serving: serving, routes: routes(), maxWaiting: maxWaiting}
+	context.AfterFunc(serving, service.Keys.OnNamespaceChange(h.forgetDeleted))
+	return h
 }
 
 // route is an operation of the data plane. In its pattern, * is any one segment.

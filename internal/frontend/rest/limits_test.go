@@ -33,6 +33,7 @@ const mib, maxWaiting = 1 << 20, 4
 type rig struct {
 	*testing.T
 	broker  *broker.Broker
+	front   *Handler
 	tenant  *tenant
 	handoff *port.Handoff
 	token   string
@@ -70,7 +71,7 @@ func onAFakeClock(t *testing.T, test func(rig)) {
 			must(r.broker.Create(ctx, names.MustParse(path), kind, broker.Settings{MaxMessageBytes: 100 * mib}))
 		}
 		front := New(ctx, &admin.Service{Brokers: r, Keys: door.Keys, Tree: door.Tree, Audit: log}, maxWaiting)
-		r.tenant = front.tenantOf(names.DefaultNamespace)
+		r.front, r.tenant = front, front.tenantOf(names.DefaultNamespace)
 		server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { front.ServeHTTP(w, door.Admit(request)) })}
 		go func() { _ = server.Serve(r.handoff) }()
 		defer func() {
@@ -109,6 +110,22 @@ func (r rig) expect(c call, status int, after time.Duration) {
 }
 
 func (r rig) entity(path string) *broker.Entity { return must(r.broker.Entity(names.MustParse(path))) }
+
+func TestADeletedNamespaceIsForgotten(t *testing.T) {
+	onAFakeClock(t, func(r rig) {
+		ring, operator := r.front.admin.Keys, keys.Grant{Namespace: names.DefaultNamespace, Credential: "a key", Operator: true, Rights: keys.Manage}
+		if _, _, err := ring.CreateNamespace(r.Context(), operator, keys.Namespace{Name: "acme"}); err != nil {
+			r.Fatal(err)
+		}
+		before := r.front.tenantOf("acme")
+		if err := ring.DeleteNamespace(r.Context(), operator, "acme", func(*directory.Tx, string) {}); err != nil {
+			r.Fatal(err)
+		}
+		if _, kept := r.front.tenants.Load("acme"); kept || before.reading.Err() == nil {
+			r.Error("its record, or its context, is still held")
+		}
+	})
+}
 
 func TestEachTimeLimit(t *testing.T) {
 	onAFakeClock(t, func(r rig) {

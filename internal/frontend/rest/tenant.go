@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/halfway/internal/fault"
+	"example.com/halfway/internal/keys"
 )
 
 // Limits of one namespace.
@@ -62,6 +63,18 @@ func (h *Handler) tenantOf(namespace string) *tenant {
 	}
 	t, _ := found.(*tenant)
 	return t
+}
+
+func (h *Handler) forgetDeleted(namespace string, _, after *keys.Namespace) {
+	if after != nil {
+		return
+	}
+	if found, ok := h.tenants.LoadAndDelete(namespace); ok {
+		t, _ := found.(*tenant)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.stop(nil)
+	}
 }
 
 // startWaiting takes a place among the requests that wait, which stopWaiting gives back.

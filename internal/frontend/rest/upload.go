@@ -3,12 +3,11 @@ package rest
 import (
 	"bytes"
 	"io"
-	"net/http"
-	"time"
 
 	"example.com/halfway/broker"
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/internal/gate"
 )
 
 // withBody calls use with the request's body, which is what: a message, say. room is as in message.Message.
@@ -31,7 +30,7 @@ func (x *request) withBody(what string, limit int64, use func(body, room []byte)
 		if err := x.tenant.acquire(x.r.Context(), budget, size); err != nil {
 			return err
 		}
-		err := inTime(x.w, size, func() (err error) {
+		err := gate.ReadBy(x.w, transferDeadline(size), func() (err error) {
 			if declared >= 0 {
 				room = make([]byte, int64(lead)+size)
 				_, err = io.ReadFull(x.r.Body, room[lead:])
@@ -56,15 +55,4 @@ func (x *request) withBody(what string, limit int64, use func(body, room []byte)
 		remedy = "send fewer messages at once"
 	}
 	return fault.New(fault.TooLarge, "the %s is larger than the %s that %s takes; %s", what, schema.Size(limit), x.path, remedy)
-}
-
-// inTime runs read, which takes a request's body of up to size bytes, under the deadline for that.
-func inTime(w http.ResponseWriter, size int64, read func() error) error {
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(transferDeadline(size))
-	err := read()
-	if err == nil {
-		_ = control.SetReadDeadline(time.Time{})
-	}
-	return err
 }

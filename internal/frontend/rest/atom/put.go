@@ -9,6 +9,7 @@ import (
 	"example.com/halfway/internal/fault"
 	"example.com/halfway/internal/frontend/rest/admin"
 	"example.com/halfway/internal/frontend/rest/schema"
+	"example.com/halfway/internal/gate"
 	"example.com/halfway/internal/keys"
 )
 
@@ -19,13 +20,14 @@ func (x *exchange) put() error {
 	if err := x.operator.MayManage(x.at.path, x.at.suffix()...); err != nil {
 		return err
 	}
-	control := http.NewResponseController(x.w)
-	_ = control.SetReadDeadline(time.Now().Add(time.Minute))
-	description, err := readEntry(x.r.Body)
+	var description *element
+	err := gate.ReadBy(x.w, time.Now().Add(time.Minute), func() (err error) {
+		description, err = readEntry(x.r.Body)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	_ = control.SetReadDeadline(time.Time{})
 	update := x.r.Header.Get("If-Match") != ""
 	if description.XMLName.Local == "RuleDescription" {
 		return x.putRule(description, update)
