@@ -26,6 +26,9 @@ const (
 	// MaxGreeting is how many callers may have yet to. The address with the most loses
 	// its oldest, so that slow callers cannot keep a quick one out.
 	MaxGreeting = 4096
+	// For handshakeGrace, one that is under way is the last to be lost. When a whole fleet
+	// returns at once, each newcomer would otherwise undo a handshake that is nearly done.
+	handshakeGrace = 3 * time.Second
 
 	sniffLength = 4
 
@@ -56,9 +59,9 @@ func (p *Port) Serve(ctx context.Context, l net.Listener) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	for conn := range Accept(l, p.Log) {
-		greeted := p.admit(ctx, conn)
+		seat, greeted := p.admit(ctx, conn)
 		handlers.Go(func() {
-			serve, err := p.greet(ctx, conn)
+			serve, err := p.greet(ctx, conn, seat)
 			if greeted(); err != nil {
 				p.Log.Debug("dropped a connection", "from", conn.RemoteAddr(), "error", err)
 				_ = conn.Close()
@@ -70,11 +73,12 @@ func (p *Port) Serve(ctx context.Context, l net.Listener) {
 }
 
 // admit puts conn under the limits of the greeting, until greeted is called.
-func (p *Port) admit(ctx context.Context, conn net.Conn) (greeted func()) {
+func (p *Port) admit(ctx context.Context, conn net.Conn) (_ *crowd.Seat, greeted func()) {
 	_ = conn.SetDeadline(time.Now().Add(GreetingTimeout))
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	seat := p.Greeting.Admit(names.DefaultNamespace, partyOf(conn), func() { _ = conn.Close() })
-	return func() {
+	seat.Mark(true)
+	return seat, func() {
 		stop()
 		_ = conn.SetDeadline(time.Time{})
 		seat.Leave()
@@ -82,7 +86,7 @@ func (p *Port) admit(ctx context.Context, conn net.Conn) (greeted func()) {
 }
 
 // greet reads until it knows the protocol, and returns what serves it.
-func (p *Port) greet(ctx context.Context, conn net.Conn) (serve func(), err error) {
+func (p *Port) greet(ctx context.Context, conn net.Conn, seat *crowd.Seat) (serve func(), err error) {
 	first, err := sniff(conn)
 	if err != nil {
 		return nil, err
@@ -95,6 +99,8 @@ func (p *Port) greet(ctx context.Context, conn net.Conn) (serve func(), err erro
 		_, err := io.ReadFull(conn, ticket[:])
 		return func() { p.Ticket(conn, ticket) }, err
 	case first[0] == handshakeRecord:
+		seat.Mark(false)
+		defer time.AfterFunc(handshakeGrace, func() { seat.Mark(true) }).Stop()
 		return p.greetSecure(ctx, tls.Server(&socket.Gatherer{Conn: replayed}, p.TLS))
 	case !p.allowsPlaintext(conn.RemoteAddr()):
 		return nil, p.refusePlaintext(conn, isAMQP)

@@ -9,7 +9,10 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"example.com/halfway/internal/crowd"
 	"example.com/halfway/internal/wire"
 )
 
@@ -46,7 +49,7 @@ func greeted(t *testing.T, first []byte, from string) (handler string, got []byt
 		},
 	}
 	conn := &caller{says: bytes.NewReader(first), from: from}
-	if serve, err := p.greet(t.Context(), conn); err == nil {
+	if serve, err := p.greet(t.Context(), conn, crowd.New(1).Admit("default", crowd.Party{}, func() {})); err == nil {
 		serve()
 	}
 	return handler, got, conn.heard.String()
@@ -67,6 +70,37 @@ func TestFirstBytesChooseTheHandler(t *testing.T) {
 			t.Errorf("%q from %s went to %q, and was answered %q", c.first, c.from, handler, answer)
 		}
 	}
+}
+
+func TestNewcomersUndoOnlyAHandshakeThatHasStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const seats = 4
+		p, arrivals := &Port{TLS: &tls.Config{}, Greeting: crowd.New(seats), Log: slog.New(slog.DiscardHandler)}, NewHandoff(&net.TCPAddr{})
+		go p.Serve(t.Context(), arrivals)
+		defer arrivals.Close()
+		arrive := func() net.Conn {
+			ours, theirs := net.Pipe()
+			arrivals.Give(theirs)
+			synctest.Wait()
+			return ours
+		}
+		begun := arrive()
+		survives := func(more string) bool {
+			for range 3 * seats {
+				arrive()
+			}
+			_, err := io.WriteString(begun, more)
+			return err == nil
+		}
+		_, _ = io.WriteString(begun, "\x16\x03\x01\x01") // a record begins
+		synctest.Wait()
+		if !survives("\x00") {
+			t.Error("a handshake that had just begun was cut")
+		}
+		if time.Sleep(handshakeGrace + time.Millisecond); survives("\x01") {
+			t.Error("a handshake that had stalled kept its seat")
+		}
+	})
 }
 
 func FuzzSniffing(f *testing.F) {
