@@ -13,6 +13,8 @@ const (
 	// initialCredit is what a stream may send before its reader has taken anything.
 	initialCredit = 64 << 10
 	maxCredit     = 16 << 20
+	// nearCredit rides out the scheduling at both ends. On a short path more would only pile up.
+	nearCredit = 4 << 20
 
 	// Any stream may draw on the first openCredit of a budget. Beyond that it needs
 	// a record of four times as little read, up to totalCredit. Stalled streams have

@@ -195,6 +195,7 @@ type pace struct {
 	frame     int           // the size at which to cut writes
 	span      time.Duration // how long a window should take
 	headStart int           // the least credit that does not hold up an answer
+	credit    int           // the most that a stream can put to use
 }
 
 func (p *pipe) pace() pace {
@@ -202,7 +203,8 @@ func (p *pipe) pace() pace {
 	defer p.mu.Unlock()
 	f := p.flightLocked()
 	const gigabit = 125e6 // bytes a second
-	return pace{f.frame(), f.span(), min(int(gigabit*f.delay().Seconds()), maxHeadStart)}
+	held := int(gigabit * f.delay().Seconds())
+	return pace{f.frame(), f.span(), min(held, maxHeadStart), min(nearCredit+20*held, maxCredit)} // twice what 10 Gbit/s holds
 }
 
 func (p *pipe) flightLocked() *flight {

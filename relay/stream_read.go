@@ -45,7 +45,7 @@ func (s *Stream) consumed(n int) {
 	quick := now.Sub(f.credited).Seconds()*float64(f.window) < path.span.Seconds()*float64(f.owed)
 	// If data is piling up here, the reader is the limit and not the window.
 	if (quick || f.credited.IsZero()) && f.buffered <= f.window/2 {
-		extra = s.link.budget.draw(min(max(f.window, path.headStart-f.window), maxCredit-f.window), f.total)
+		extra = s.link.budget.draw(min(max(2*f.window, path.headStart), path.credit)-f.window, f.total)
 	}
 	s.link.signalAmount(signalCredit, s.id, f.owed+extra)
 	f.window, f.allowed, f.owed, f.credited = f.window+extra, f.allowed+f.owed+extra, 0, now
