@@ -29,7 +29,8 @@ const (
 )
 
 // Watch returns ErrLossy if the path comes to lose packets heavily, or nil once done is closed.
-func (p *Path) Watch(done <-chan struct{}) error {
+// Each second it gives check the packets lost so far, and returns any error of that.
+func (p *Path) Watch(done <-chan struct{}, check func(lost uint32) error) error {
 	before, lossy := p.losses(), 0
 	for {
 		select {
@@ -38,6 +39,9 @@ func (p *Path) Watch(done <-chan struct{}) error {
 		case <-time.After(lossPeriod):
 		}
 		now := p.losses()
+		if err := check(now.Lost); err != nil {
+			return err
+		}
 		period := lossCount{now.Sent - before.Sent, now.Lost - before.Lost}
 		if period.Sent < leastPackets {
 			continue // a quiet period runs on until there is enough to judge

@@ -77,7 +77,7 @@ func TestWatch(t *testing.T) {
 			}}
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			if err := path.Watch(ctx.Done()); !errors.Is(err, test.want) {
+			if err := path.Watch(ctx.Done(), func(uint32) error { return nil }); !errors.Is(err, test.want) {
 				t.Errorf("%s: got %v, want %v", name, err, test.want)
 			}
 		})

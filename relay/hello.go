@@ -73,7 +73,12 @@ var ErrDirectInUse = errors.New("the link has a direct carrier")
 
 // Attach moves the consumer's end of the link to c, which it takes over. The old
 // carrier stays in use until the listener has answered on the new one.
-func (l *Link) Attach(ctx context.Context, c *Carrier) error {
+func (l *Link) Attach(ctx context.Context, c *Carrier) error { return l.attach(ctx, c, false) }
+
+// Retreat is Attach, but lets a relayed carrier replace a direct one.
+func (l *Link) Retreat(ctx context.Context, c *Carrier) error { return l.attach(ctx, c, true) }
+
+func (l *Link) attach(ctx context.Context, c *Carrier, mayDowngrade bool) error {
 	return c.during(ctx, func() error {
 		select {
 		case l.attaching <- struct{}{}:
@@ -87,7 +92,7 @@ func (l *Link) Attach(ctx context.Context, c *Carrier) error {
 		hello := Hello{Resume: p.generation > 0, Link: l.id, Generation: l.generation, Received: p.received}
 		downgrade := p.attached != nil && p.attached.route.Direct() && !c.route.Direct()
 		p.mu.Unlock()
-		if downgrade {
+		if downgrade && !mayDowngrade {
 			return ErrDirectInUse
 		}
 		if _, err := c.conn.Write(hello.encode()); err != nil {

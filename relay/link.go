@@ -44,6 +44,7 @@ type Link struct {
 
 	sent, received atomic.Int64 // payload
 	sinceTidy      atomic.Int64 // a time.Duration
+	peerHeld       atomic.Bool
 
 	ended   chan struct{}
 	workers sync.WaitGroup
@@ -262,6 +263,12 @@ func (l *Link) Idle(ctx context.Context) error {
 	}
 }
 
+// TellHeldBack tells the other end that lost packets hold this one back.
+func (l *Link) TellHeldBack() { l.signal(signalHeld, 0, nil) }
+
+// PeerHeldBack reports whether the other end has told of that since the last call.
+func (l *Link) PeerHeldBack() bool { return l.peerHeld.Swap(false) }
+
 // Flush waits until the other end has all that was written.
 func (l *Link) Flush(ctx context.Context) error { return l.pipe.flush(ctx) }
 
@@ -306,6 +313,7 @@ type Status struct {
 	Streams        int
 	Draining       bool
 	Sent, Received int64 // payload bytes
+	Saturated      bool  // a writer waits for the path
 	// Changed is closed when the carrier is replaced or lost, or the link ends.
 	Changed <-chan struct{}
 }
@@ -321,6 +329,7 @@ func (l *Link) Status() Status {
 	defer p.mu.Unlock()
 	if status.Changed = p.changed; p.attached != nil && p.err == nil {
 		status.Route, status.RoundTrip = p.attached.route, p.attached.flight.delay()
+		status.Saturated = p.room != nil
 	}
 	return status
 }

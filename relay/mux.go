@@ -23,6 +23,7 @@ const (
 	signalReset   signalType = 6 // a reason; the FIN that follows is no clean end
 	signalDrain   signalType = 7 // the listener wants no more streams
 	signalDrained signalType = 8 // the consumer has opened its last
+	signalHeld    signalType = 9 // lost packets hold its sender back
 
 	signalHeaderSize = 5
 	maxStreamHeader  = 4 << 10
@@ -191,6 +192,9 @@ func (l *Link) signalled(frame []byte) error {
 		return l.opened(id, payload)
 	case t == signalDrain && l.consumer:
 		l.agreeToDrain()
+		return nil
+	case t == signalHeld:
+		l.peerHeld.Store(true)
 		return nil
 	case t == signalDrained && !l.consumer:
 		l.mu.Lock()

@@ -30,6 +30,7 @@ type pair struct {
 	consumer, listener *Link
 	budgets            [2]Budget
 	accepted           chan *Stream
+	move               func(context.Context, *Carrier) error
 }
 
 func newPair(t fataler) *pair {
@@ -37,6 +38,7 @@ func newPair(t fataler) *pair {
 	id := NewLinkID()
 	p.consumer = NewConsumer(Config{ID: id, Budget: &p.budgets[0], Local: &net.TCPAddr{}, Remote: &net.TCPAddr{}})
 	p.listener = NewListener(Config{ID: id, Budget: &p.budgets[1], Local: &net.TCPAddr{}, Remote: &net.TCPAddr{}}, func(s *Stream) { p.accepted <- s })
+	p.move = p.consumer.Attach
 	t.Cleanup(p.close)
 	return p
 }
@@ -58,7 +60,7 @@ func (p *pair) attach(near, far *Carrier) error {
 			_ = p.listener.Answer(far, hello)
 		}
 	})
-	return p.consumer.Attach(ctx, near)
+	return p.move(ctx, near)
 }
 
 func (p *pair) attachPlain(near, far net.Conn) {

@@ -197,7 +197,7 @@ func TestOlderGenerationIsDiscarded(t *testing.T) {
 	a.Close()
 }
 
-func TestRelayedCarrierDoesNotReplaceADirectOne(t *testing.T) {
+func TestRelayedCarrierReplacesADirectOneOnlyInARetreat(t *testing.T) {
 	p := newPair(t)
 	near, far := tcpPair(t)
 	if err := p.attach(Encrypted(near, RouteTCP), Encrypted(far, RouteTCP)); err != nil {
@@ -206,6 +206,13 @@ func TestRelayedCarrierDoesNotReplaceADirectOne(t *testing.T) {
 	near, far = tcpPair(t)
 	if err := p.attach(Encrypted(near, RouteSpliced), Encrypted(far, RouteSpliced)); !errors.Is(err, ErrDirectInUse) {
 		t.Fatalf("got %v", err)
+	}
+	p.move = p.consumer.Retreat
+	p.attachPlain(tcpPair(t))
+	a, b := p.open()
+	go echo(b)
+	if roundTrip(t, a); p.consumer.Status().Route != RouteSpliced {
+		t.Error("a retreat left the link direct")
 	}
 }
 

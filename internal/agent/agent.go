@@ -51,7 +51,8 @@ type Exchange interface {
 // Upgrader moves links to a direct path.
 type Upgrader interface {
 	// Upgrade runs on the consumer's end until ctx ends, which it does with the link.
-	Upgrade(ctx context.Context, link *relay.Link, config *tls.Config)
+	// retreat moves the link back to the relay, if that can be reached.
+	Upgrade(ctx context.Context, link *relay.Link, config *tls.Config, retreat func(context.Context) error)
 	// Answer runs on the listener's end for a stream of wire.PurposeDirect, which it owns.
 	Answer(ctx context.Context, signal *relay.Stream, config *tls.Config)
 }

@@ -40,14 +40,15 @@ func newUpgrader(s *Session) Upgrader {
 }
 
 // Upgrade implements Upgrader.
-func (u *upgrader) Upgrade(ctx context.Context, link *relay.Link, config *tls.Config) {
+func (u *upgrader) Upgrade(ctx context.Context, link *relay.Link, config *tls.Config, retreat func(context.Context) error) {
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
+	race := &racer{status: link.Status, retreat: retreat, log: u.session.log}
 	// A relayed carrier that had to be redialled hints that the peer has moved.
 	redialled := func() <-chan struct{} { return link.Status().Changed }
 	u.traverser.Maintain(ctx, redialled, func(round int) (bool, error) {
 		awaitRelay(ctx, link)
-		found, err := u.goDirect(ctx, link, config, round)
+		found, err := u.goDirect(ctx, link, config, round, race)
 		if errors.Is(err, fault.NotAllowed) {
 			u.session.log.Debug("staying relayed, since the listener has --no-direct")
 			giveUp()
@@ -69,7 +70,7 @@ func awaitRelay(ctx context.Context, link *relay.Link) {
 }
 
 // goDirect makes one attempt and, if that works, returns when the path is given up.
-func (u *upgrader) goDirect(ctx context.Context, link *relay.Link, config *tls.Config, round int) (found bool, err error) {
+func (u *upgrader) goDirect(ctx context.Context, link *relay.Link, config *tls.Config, round int, race *racer) (found bool, err error) {
 	node, err := u.locate(ctx)
 	if err != nil {
 		return false, err
@@ -82,7 +83,10 @@ func (u *upgrader) goDirect(ctx context.Context, link *relay.Link, config *tls.C
 	if err != nil {
 		return false, err
 	}
-	return true, u.use(ctx, link, path, func(ctx context.Context) error {
+	race.measure()
+	link.PeerHeldBack() // by an earlier path
+	eachSecond := func(held bool) error { return race.consider(ctx, link.PeerHeldBack() || held) }
+	return true, u.use(ctx, link, path, eachSecond, func(ctx context.Context) error {
 		carrier, err := carrierOn(ctx, path, config, relay.SecureAsConsumer)
 		if err != nil {
 			return err
@@ -96,7 +100,13 @@ func (u *upgrader) Answer(ctx context.Context, signal *relay.Stream, config *tls
 	link := signal.Link()
 	path, err := u.accept(ctx, signal, config)
 	if err == nil {
-		err = u.use(ctx, link, path, func(ctx context.Context) error {
+		eachSecond := func(held bool) error {
+			if held {
+				link.TellHeldBack()
+			}
+			return nil
+		}
+		err = u.use(ctx, link, path, eachSecond, func(ctx context.Context) error {
 			carrier, err := carrierOn(ctx, path, config, relay.SecureAsListener)
 			if err != nil {
 				return err
@@ -155,7 +165,8 @@ func carrierOn(ctx context.Context, path *nat.Path, config *tls.Config, secure s
 }
 
 // use has adopt move link to path, and returns once the link has left it.
-func (u *upgrader) use(ctx context.Context, link *relay.Link, path *nat.Path, adopt func(context.Context) error) error {
+// eachSecond is told whether loss holds this end back, and may fail to give the path up.
+func (u *upgrader) use(ctx context.Context, link *relay.Link, path *nat.Path, eachSecond func(held bool) error, adopt func(context.Context) error) error {
 	relayRTT := link.Status().RoundTrip
 	adopting, cancel := context.WithTimeout(ctx, adoptTimeout)
 	defer cancel()
@@ -164,7 +175,11 @@ func (u *upgrader) use(ctx context.Context, link *relay.Link, path *nat.Path, ad
 	}
 	u.session.log.Debug("went direct", "method", path.Method, "peer", path.Conn.RemoteAddr().String())
 	if status := link.Status(); status.Route.Direct() {
-		if err := path.Watch(status.Changed); err != nil {
+		var brake lossBrake
+		check := func(lost uint32) error {
+			return eachSecond(path.Method != nat.TCP && brake.applied(link.Status().Saturated, lost))
+		}
+		if err := path.Watch(status.Changed, check); err != nil {
 			_ = path.Conn.Close() // the link notices, and falls back
 			return err
 		}

@@ -27,7 +27,8 @@ func (r *Remote) keep(link *remoteLink) {
 	})
 	upgrade := sync.OnceFunc(func() {
 		if r.end.Upgrader != nil && !link.peer.Node {
-			helpers.Go(func() { r.end.Upgrader.Upgrade(ctx, link.Link, r.end.Identity.TLS(link.peer.Fingerprint)) })
+			retreat := func(ctx context.Context) error { return r.attach(ctx, link, link.Retreat) }
+			helpers.Go(func() { r.end.Upgrader.Upgrade(ctx, link.Link, r.end.Identity.TLS(link.peer.Fingerprint), retreat) })
 		}
 	})
 
@@ -55,7 +56,7 @@ func (r *Remote) keep(link *remoteLink) {
 		case !listed:
 			link.Abort(fault.New(fault.NoListener, "the listener of /%s has gone", r.path))
 		default:
-			if err := r.attach(ctx, link); err != nil && ctx.Err() == nil && !errors.Is(err, relay.ErrDirectInUse) {
+			if err := r.attach(ctx, link, link.Attach); err != nil && ctx.Err() == nil && !errors.Is(err, relay.ErrDirectInUse) {
 				r.end.Log.Debug("cannot reach a listener yet", "path", r.path, "error", err)
 				r.noteTrouble(err)
 				retry.wait(ctx, relisted)
@@ -83,7 +84,8 @@ func (r *Remote) noteTrouble(err error) {
 	r.changed.light()
 }
 
-func (r *Remote) attach(ctx context.Context, link *remoteLink) error {
+// attach has adopt move link to a new relayed carrier.
+func (r *Remote) attach(ctx context.Context, link *remoteLink, adopt func(context.Context, *relay.Carrier) error) error {
 	ctx, cancel := context.WithTimeout(ctx, attachTimeout)
 	defer cancel()
 	conn, route, err := r.end.Exchange.Introduce(ctx, r.path, link.instance, r.end.Identity.Fingerprint(), r.end.WebSocket)
@@ -94,5 +96,5 @@ func (r *Remote) attach(ctx context.Context, link *remoteLink) error {
 	if err != nil {
 		return err
 	}
-	return link.Attach(ctx, carrier)
+	return adopt(ctx, carrier)
 }

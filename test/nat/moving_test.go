@@ -82,6 +82,23 @@ func TestAPathThatTurnsLossyIsLeft(t *testing.T) {
 	})
 }
 
+func TestATransferThatLossHoldsBackMovesToTheRelay(t *testing.T) {
+	t.Parallel()
+	for _, direction := range []string{"down_1", "up_1"} {
+		t.Run(direction, func(t *testing.T) {
+			t.Parallel()
+			r := rig.Start(t, natlab.Config{A: natlab.PortRestricted, B: natlab.PortRestricted, RTT: 20 * time.Millisecond})
+			r.On(natlab.B).Serve("expose", endpoint, r.LoadBackend(natlab.B))
+			consumer := r.Connect(r.Node.Operator, natlab.A, endpoint)
+			consumer.AwaitRoute("direct")
+			r.Must(r.Lose(2))
+			testbed.Start(t, r.Load(natlab.A, "run", "-d", testbed.Patience.String(), "-only", direction, consumer.Address))
+			consumer.AwaitLog("trying the relay")
+			consumer.AwaitRoute("relayed")
+		})
+	}
+}
+
 func TestAMovedHostGoesDirectAgain(t *testing.T) {
 	t.Parallel()
 	for _, host := range []natlab.Host{natlab.A, natlab.B} {
