@@ -36,7 +36,7 @@ func peekCommand(a *app) *cobra.Command {
 			return a.withMailbox(subqueue.path(args[0]), func(m mailbox) error {
 				for first := true; count > 0; first = false {
 					query.Set("from", strconv.FormatInt(from, 10))
-					query.Set("count", strconv.Itoa(min(count, schema.MaxReceiveCount)))
+					query.Set("count", strconv.Itoa(min(count, schema.MaxPeekCount)))
 					page, _, err := fetch[schema.Message](command.Context(), m, http.MethodGet, "/messages?"+query.Encode())
 					if len(page) == 0 {
 						if err == nil && first && !a.json {

@@ -28,6 +28,10 @@ const (
 	longestPoll  = 50 * time.Second // under the minute at which many proxies cut a quiet request
 	sessionIdle  = time.Second      // after which a receiver of any session turns to another
 	settleWithin = 30 * time.Second
+
+	// A request asks for up to usualBatch messages, or more while the answers take longTrip.
+	usualBatch = 250
+	longTrip   = 20 * time.Millisecond
 )
 
 type receiver struct {
@@ -179,7 +183,9 @@ func (r *receiver) receive(ctx context.Context, from mailbox, wait time.Duration
 	if r.deferred != 0 {
 		address = "/messages/" + strconv.FormatInt(r.deferred, 10) + "?count=1"
 	}
+	asked := time.Now()
 	messages, _, err := fetch[schema.Message](ctx, from, http.MethodPost, address)
+	fetching := time.Since(asked)
 	incomplete := r.awaitCompletion()
 	if len(messages) == 0 {
 		return false, cmp.Or(incomplete, err)
@@ -196,9 +202,13 @@ func (r *receiver) receive(ctx context.Context, from mailbox, wait time.Duration
 	}
 	printed, stopped := 0, incomplete
 	if incomplete == nil {
-		printed, stopped = r.printLocked(ctx, messages, func(ctx context.Context) error {
+		began := time.Now()
+		stop := keepLocked(ctx, messages[0].BrokerProperties.LockedUntil, func(ctx context.Context) error {
 			return settle(ctx, schema.Settlement{Action: schema.Renew}, tokens)
 		})
+		printed, stopped = r.printMessages(messages, r.follow || r.count > 1)
+		stop()
+		r.prefetch = nextPrefetch(len(messages), r.prefetch, fetching, time.Since(began))
 	}
 	finish := func() error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleWithin)
@@ -227,17 +237,16 @@ func (r *receiver) awaitCompletion() (err error) {
 	return err
 }
 
-// printLocked prints messages and renews their locks meanwhile.
-func (r *receiver) printLocked(ctx context.Context, messages []schema.Message, renew func(context.Context) error) (int, error) {
-	began := time.Now()
-	stop := keepLocked(ctx, messages[0].BrokerProperties.LockedUntil, renew)
-	printed, err := r.printMessages(messages, r.follow || r.count > 1)
-	stop()
-	// A slow reader should not keep messages from other receivers.
-	if r.prefetch = min(2*r.prefetch, schema.MaxReceiveCount); time.Since(began) > time.Second {
-		r.prefetch = 1
+// nextPrefetch spares round trips, without letting a slow reader keep messages from other receivers.
+func nextPrefetch(got, prefetch int, fetching, printing time.Duration) int {
+	switch {
+	case printing > time.Second:
+		return 1
+	case fetching >= max(longTrip, printing):
+		return min(max(4*got, min(prefetch, usualBatch)), schema.MaxReceiveCount)
+	default:
+		return min(2*prefetch, usualBatch)
 	}
-	return printed, err
 }
 
 // printMessages returns how many messages were written whole. A terminal is

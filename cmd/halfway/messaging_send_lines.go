@@ -17,10 +17,11 @@ import (
 	"example.com/halfway/internal/strictjson"
 )
 
-// One request of a bulk send holds at most this much, or else a single message.
+// One request of a bulk send holds about this much, or else a single message. Each
+// takes a round trip, and in base64 this still fits the node's limit.
 const (
-	sendBatchCount = 1000
-	sendBatchBytes = 1 << 20
+	sendBatchCount = schema.MaxBatchCount
+	sendBatchBytes = schema.MaxBatchBytes * 5 / 8
 )
 
 // eachBatch calls send with the lines of input, as they come.

@@ -181,7 +181,7 @@ func (x *request) peek() error {
 	if err != nil {
 		return err
 	}
-	count, err := x.number("count", 10, 1, schema.MaxReceiveCount)
+	count, err := x.number("count", 10, 1, schema.MaxPeekCount)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,8 @@ const BatchType = "application/vnd.microsoft.servicebus.json"
 // Limits of the HTTP API.
 const (
 	MaxMessageSize  = 100 << 20 // whatever an entity's settings
-	MaxReceiveCount = 250       // messages in one receive, peek or settlement
+	MaxReceiveCount = 1000      // messages in one receive or settlement
+	MaxPeekCount    = 250
 )
 
 // IsBatch reports whether a Content-Type is BatchType.
