@@ -48,6 +48,7 @@ type amqpCase struct {
 	pipelined, batched bool
 	bytes              int     // in a body, if not amqpBodySize
 	sessions, buffer   bool    // Halfway's alone. With sessions, each reader has one.
+	far                bool    // it runs for longer, to span many round trips
 	rate, cpu          float64 // targets against RabbitMQ
 }
 
@@ -140,10 +141,13 @@ func (c amqpCase) run(b *Bench, broker amqpBroker) (rate, cpu float64, err error
 	group, ctx := errgroup.WithContext(running)
 	load := amqpLoad{amqpCase: c, ctx: ctx, group: group, unreceived: make(chan struct{}, c.window())}
 	if err = load.start(broker, name); err == nil {
-		pids := broker.pids()
-		time.Sleep(b.Duration(200 * time.Millisecond))
+		pids, length := broker.pids(), b.Duration(time.Second)
+		if c.far {
+			length *= 4
+		}
+		time.Sleep(length / 5)
 		count, used, began := load.count.Load(), procstat.CPUSeconds(pids...), time.Now()
-		time.Sleep(b.Duration(800 * time.Millisecond))
+		time.Sleep(length * 4 / 5)
 		messages := float64(load.count.Load()-count) / float64(c.copies())
 		rate, cpu = messages/time.Since(began).Seconds(), (procstat.CPUSeconds(pids...)-used)*1e6/messages
 	}

@@ -23,7 +23,7 @@ type rabbitMQ struct {
 	replies  *amqp.Receiver
 }
 
-func startRabbitMQ(b *Bench) amqpBroker {
+func startRabbitMQ(b *Bench) *rabbitMQ {
 	home, address, mapperPort := b.TempDir(), b.FreeAddress(), strconv.Itoa(b.FreeAddress().Port)
 	// Erlang would start its port mapper as a daemon, which would outlive the run.
 	b.Start(exec.Command("epmd", "-address", "127.0.0.1", "-port", mapperPort))

@@ -64,9 +64,7 @@ func (Suites) TunnelDirect(b *Bench) {
 	direct, connect := loopbackSites().halfway(b, backend)
 	_, err := load.Run(direct.entrance, load.Plan{Duration: time.Millisecond, Only: regexp.MustCompile(`ping_1`)})
 	b.Must(err)
-	for route := ""; route != "direct"; {
-		route = connect.Event("route")["route"]
-	}
+	awaitDirect(connect)
 
 	ssh := loopbackSites().openSSH(b, backend, true)
 	results := b.Measure(direct.contender(b, viaDirect, tunnelMainCases), ssh.contender(b, peerSSH, tunnelMainCases))

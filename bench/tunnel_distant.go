@@ -1,30 +1,16 @@
 package main
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"net"
-	"os"
-	"strings"
-	"sync"
 	"time"
 
 	"example.com/halfway/internal/natlab"
-	"example.com/halfway/internal/testbed"
 )
 
-const (
-	peerPlain = "plain TCP"
-	// labBackend is on the listener's own loopback, in a namespace where no port is taken.
-	labBackend = "127.0.0.1:9000"
-	labMethod  = " Three network namespaces; the delay is made in user space, which limits every contender's speed."
-)
+const peerPlain = "plain TCP"
 
 // TunnelDistant measures relayed tunnels over a long round trip.
 func (Suites) TunnelDistant(b *Bench) {
-	lab := startTunnelLab(b, 100*time.Millisecond)
+	lab := startTunnelLab(b, natlab.Open, 100*time.Millisecond)
 	if lab == nil {
 		return
 	}
@@ -59,7 +45,7 @@ func (Suites) TunnelDistant(b *Bench) {
 
 // TunnelNarrow measures what a download does to typing, on a slow line.
 func (Suites) TunnelNarrow(b *Bench) {
-	lab := startTunnelLab(b, 40*time.Millisecond)
+	lab := startTunnelLab(b, natlab.Open, 40*time.Millisecond)
 	if lab == nil {
 		return
 	}
@@ -94,7 +80,7 @@ func (Suites) TunnelNarrow(b *Bench) {
 
 // TunnelLossy measures relayed tunnels on a path that drops packets.
 func (Suites) TunnelLossy(b *Bench) {
-	lab := startTunnelLab(b, 40*time.Millisecond)
+	lab := startTunnelLab(b, natlab.Open, 40*time.Millisecond)
 	if lab == nil {
 		return
 	}
@@ -112,82 +98,39 @@ func (Suites) TunnelLossy(b *Bench) {
 	}, b.Measure(contender(viaRelay, lab.halfway), contender(peerSSH, lab.ssh)))
 }
 
-// tunnelLab has a backend on host A, and tunnels to it whose entrances are on B.
-type tunnelLab struct {
-	*natlab.Lab
-	b            *Bench
-	tunnelload   string
-	halfway, ssh string
-}
-
-func startTunnelLab(b *Bench, roundTrip time.Duration) *tunnelLab {
-	if os.Geteuid() != 0 {
-		b.Logf("left out: network namespaces need root")
-		return nil
-	}
-	network, err := natlab.Up(natlab.Config{A: natlab.Open, B: natlab.Open, RTT: roundTrip})
-	b.Must(err)
-	b.Cleanup(func() { b.Must(network.Close()) })
-	lab := &tunnelLab{Lab: network, b: b, tunnelload: testbed.Build(b, "test/tools/tunnelload")}
-	backend := testbed.Start(b, lab.Command(natlab.A, lab.tunnelload, "serve", labBackend))
-	testbed.Eventually(b, "the backend listens", func() bool { return strings.Contains(backend.Output(), "listening") })
-
-	sites := tunnelSites{lab.Prefix(natlab.Server), lab.Prefix(natlab.A), lab.Prefix(natlab.B), natlab.ServerIP}
-	relayed, _ := sites.halfway(b, labBackend, "--no-direct")
-	lab.halfway, lab.ssh = relayed.entrance, sites.openSSH(b, labBackend, true).entrance
-	return lab
-}
-
-func (l *tunnelLab) load(entrance, cases string, d time.Duration) (sample Sample, err error) {
-	var log strings.Builder
-	command := l.Command(natlab.B, l.tunnelload, "run", "-only", cases, "-d", d.String(), entrance)
-	command.Stderr = &log
-	output, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%w: %s", err, &log)
-	}
-	return sample, json.Unmarshal(output, &sample)
-}
-
-// plainPath returns an entrance on B whose connections each cross the lab as one
-// unencrypted TCP connection.
-func (l *tunnelLab) plainPath() string {
-	route, err := l.Dial(natlab.A, "udp", natlab.ServerIP+":9") // sends nothing; tells A's address
-	l.b.Must(err)
-	defer route.Close()
-	far := l.forward(natlab.A, route.LocalAddr().String(), labBackend)
-	return l.forward(natlab.B, "127.0.0.1:0", far)
-}
-
-func (l *tunnelLab) forward(host natlab.Host, from, to string) string {
-	listener, err := l.Listen(host, from)
-	l.b.Must(err)
-	var copies sync.WaitGroup
-	l.b.Cleanup(func() {
-		listener.Close()
-		copies.Wait()
-	})
-	pass := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from) // tunnelload notices what is missing
-		to.Close()
-	}
-	copies.Go(func() {
-		for {
-			near, err := listener.Accept()
-			if err != nil {
-				if !errors.Is(err, net.ErrClosed) {
-					l.b.Errorf("plain path: %v", err)
-				}
-				return
-			}
-			copies.Go(func() {
-				defer near.Close()
-				if far, err := l.Dial(host, "tcp", to); err == nil {
-					copies.Go(func() { pass(far, near) })
-					pass(near, far)
-				}
-			})
+// DirectDistant measures direct paths over a long round trip, and under loss.
+func (Suites) DirectDistant(b *Bench) {
+	for _, c := range []struct {
+		carrier string
+		kind    natlab.Kind
+	}{{"TCP", natlab.Open}, {"QUIC", natlab.PortRestricted}} {
+		far, lossy := startTunnelLab(b, c.kind, 100*time.Millisecond), startTunnelLab(b, c.kind, 40*time.Millisecond)
+		if far == nil {
+			return
 		}
-	})
-	return listener.Addr().String()
+		b.Must(lossy.LoseAll(1))
+		contender := func(name string, open func(*tunnelLab) (entrance string, stop func())) Contender {
+			return Contender{name, func() (Sample, error) {
+				entrance, stop := open(far)
+				sample, err := far.load(entrance, `^(down_1|fetch_1mb)$`, b.Duration(2500*time.Millisecond))
+				if stop(); err != nil {
+					return nil, err
+				}
+				entrance, stop = open(lossy)
+				defer stop()
+				spoilt, err := lossy.load(entrance, `^down_1$`, b.Duration(8*time.Second))
+				sample["fetch_ms"], sample["lossy"] = sample["fetch_1mb_p50_us"]/1000, spoilt["down_1_mb_s"]
+				return sample, err
+			}}
+		}
+		b.Report(Table{
+			Title: "Private tunnel, direct " + c.carrier + " over a distance", Subject: viaDirect, Peers: []string{peerSSH},
+			Method: "Each round starts a new `connect`, and waits until it has gone direct; after that it may move as it likes. OpenSSH keeps its connections." + labMethod,
+			Figures: []Figure{
+				{Key: "down_1_mb_s", Name: "Download at 100 ms", Unit: "MB/s"},
+				{Key: "fetch_ms", Name: "1 MB on a new connection at 100 ms", Unit: "ms", LowerIsBetter: true},
+				{Key: "lossy", Name: "8 s of download at 40 ms with 1% loss", Unit: "MB/s"},
+			},
+		}, b.Measure(contender(viaDirect, (*tunnelLab).goDirect), contender(peerSSH, func(l *tunnelLab) (string, func()) { return l.ssh, func() {} })))
+	}
 }

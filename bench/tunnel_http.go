@@ -2,11 +2,11 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/halfway/internal/natlab"
 	"example.com/halfway/test/tools/procstat"
 )
 
@@ -28,13 +29,13 @@ type httpLoad struct {
 }
 
 const (
+	peerNginx    = "nginx and OpenSSH"
 	smallAnswer  = 15
 	largestBytes = 10_000_000
 )
 
 // TunnelHTTP measures a public HTTP endpoint.
 func (Suites) TunnelHTTP(b *Bench) {
-	const peer = "nginx and OpenSSH"
 	loads := []httpLoad{
 		{name: "1 connection", callers: 1, answer: smallAnswer},
 		{name: "64 connections", callers: 64, answer: smallAnswer},
@@ -45,25 +46,90 @@ func (Suites) TunnelHTTP(b *Bench) {
 		{name: "2 connections, uploads of 10 MB", callers: 2, upload: largestBytes, answer: smallAnswer},
 		{name: "640 connections", callers: 640, answer: smallAnswer},
 	}
+	results := measureHTTP(b, loopbackSites(), httpPath{net.Listen, net.Dial, time.Second}, loads)
+	figures := httpFigures(loads)
+	for i, l := range loads[:2] {
+		figures[i].Targets = map[string]float64{peerNginx: 1}
+		figures = append(figures, Figure{Key: l.name + " cpu", Name: "CPU of the whole tunnel, " + l.name, Unit: "µs/request", LowerIsBetter: true})
+	}
+	b.Report(Table{
+		Title: "Public HTTP endpoint", Subject: viaRelay, Peers: []string{peerNginx}, Figures: figures,
+		Method: "`expose --public` of an HTTP target, beside nginx in front of `ssh -R`. Small GETs over HTTP/1.1 and TLS, on kept connections, unless stated.",
+	}, results)
+}
+
+// HTTPDistant measures a public HTTP endpoint whose listener is far from the node.
+func (Suites) HTTPDistant(b *Bench) {
+	l := startLab(b, natlab.Open, 200*time.Millisecond)
+	if l == nil {
+		return
+	}
+	loads := []httpLoad{
+		{name: "1 connection", callers: 1, answer: smallAnswer},
+		{name: "6 connections, answers of 300 kB", callers: 6, answer: 300_000},
+		{name: "1 connection, answers of 1 MB", callers: 1, answer: 1_000_000},
+		{name: "1 connection, uploads of 1 MB", callers: 1, upload: 1_000_000, answer: smallAnswer},
+		{name: "1 connection, answers of 10 MB", callers: 1, answer: largestBytes},
+		{name: "1 connection, uploads of 10 MB", callers: 1, upload: largestBytes, answer: smallAnswer},
+	}
+	b.Report(Table{
+		Title: "Public HTTP endpoint, 100 ms from its listener", Subject: viaRelay, Peers: []string{peerNginx}, Figures: httpFigures(loads),
+		Method: "The same, with the callers beside the node." + labMethod,
+	}, measureHTTP(b, l.sites(), httpPath{
+		listen: func(_, address string) (net.Listener, error) { return l.Listen(natlab.A, address) },
+		dial:   func(network, address string) (net.Conn, error) { return l.Dial(natlab.Server, network, address) },
+		length: 2 * time.Second,
+	}, loads))
+}
+
+func httpFigures(loads []httpLoad) (figures []Figure) {
+	for _, l := range loads {
+		figures = append(figures, Figure{Key: l.name, Name: l.name, Unit: "requests/s"})
+	}
+	return figures
+}
+
+// httpPath is where the backend listens and the callers dial, and for how long they call.
+type httpPath struct {
+	listen func(network, address string) (net.Listener, error)
+	dial   func(network, address string) (net.Conn, error)
+	length time.Duration
+}
+
+// httpFront is a running way for callers to reach the backend.
+type httpFront struct {
+	httpPath
+	url       string
+	trust     *tls.Config
+	processes []int
+}
+
+func measureHTTP(b *Bench, sites tunnelSites, path httpPath, loads []httpLoad) Results {
 	filler := []byte(randomText(largestBytes))
-	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	listener, err := path.listen("tcp", "127.0.0.1:0")
+	b.Must(err)
+	backend := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		size, _ := strconv.Atoi(r.URL.RawQuery)
 		if n, err := io.Copy(io.Discard, r.Body); err == nil && n == r.ContentLength {
 			w.Header().Set("Content-Length", r.URL.RawQuery)
 			_, _ = w.Write(filler[:size]) // the caller counts
 		}
-	}))
+	})}}
+	backend.Start()
 	b.Cleanup(backend.Close)
-	node := loopbackSites().startNode(b)
-	expose := node.Operator.Serve("expose", "bench", backend.URL, "--public")
-	ssh := loopbackSites().openSSH(b, backend.Listener.Addr().String(), false)
-	nginxURL, nginxTLS, nginx := startNginx(b, ssh.entrance)
+	node := sites.startNode(b)
+	agent := node.Operator
+	agent.Prefix = sites.listener
+	expose := agent.Serve("expose", "bench", backend.URL, "--public")
+	ssh := sites.openSSH(b, listener.Addr().String(), false)
+	nginx := startNginx(b, sites, path, ssh.entrance)
+	nginx.processes = slices.Concat(nginx.processes, ssh.agents, []int{ssh.relay})
 
-	contender := func(name, url string, trust *tls.Config, processes ...int) Contender {
+	contender := func(name string, front httpFront) Contender {
 		return Contender{name, func() (sample Sample, err error) {
 			sample = Sample{}
 			for _, l := range loads {
-				if sample[l.name], sample[l.name+" cpu"], err = l.run(b, url, trust, filler, processes); err != nil {
+				if sample[l.name], sample[l.name+" cpu"], err = l.run(b, front, filler); err != nil {
 					return nil, fmt.Errorf("%s: %w", l.name, err)
 				}
 			}
@@ -72,26 +138,16 @@ func (Suites) TunnelHTTP(b *Bench) {
 			return sample, nil
 		}}
 	}
-	var figures []Figure
-	for _, l := range loads {
-		figures = append(figures, Figure{Key: l.name, Name: l.name, Unit: "requests/s"})
-	}
-	for i, l := range loads[:2] {
-		figures[i].Targets = map[string]float64{peer: 1}
-		figures = append(figures, Figure{Key: l.name + " cpu", Name: "CPU of the whole tunnel, " + l.name, Unit: "µs/request", LowerIsBetter: true})
-	}
-	b.Report(Table{
-		Title: "Public HTTP endpoint", Subject: viaRelay, Peers: []string{peer}, Figures: figures,
-		Method: "`expose --public` of an HTTP target, beside nginx in front of `ssh -R`. Small GETs over HTTP/1.1 and TLS, on kept connections, unless stated.",
-	}, b.Measure(
-		contender(viaRelay, node.URL("/bench/"), node.TLS(), node.PID(), expose.PID()),
-		contender(peer, nginxURL, nginxTLS, append(ssh.agents, ssh.relay, nginx)...)))
+	return b.Measure(contender(viaRelay, httpFront{path, node.URL("/bench/"), node.TLS(), []int{node.PID(), expose.PID()}}), contender(peerNginx, nginx))
 }
 
 // run returns requests a second, and microseconds of the processes' CPU for each.
-func (l httpLoad) run(b *Bench, url string, trust *tls.Config, filler []byte, processes []int) (rate, cpu float64, err error) {
+func (l httpLoad) run(b *Bench, front httpFront, filler []byte) (rate, cpu float64, err error) {
 	transport := &http.Transport{
-		TLSClientConfig: trust.Clone(), MaxIdleConnsPerHost: l.callers, DisableCompression: true,
+		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
+			return front.dial(network, address)
+		},
+		TLSClientConfig: front.trust.Clone(), MaxIdleConnsPerHost: l.callers, DisableCompression: true,
 		ForceAttemptHTTP2: l.http2, DisableKeepAlives: l.fresh,
 	}
 	defer transport.CloseIdleConnections()
@@ -100,7 +156,7 @@ func (l httpLoad) run(b *Bench, url string, trust *tls.Config, filler []byte, pr
 	var calls atomic.Int64
 	call := func() error {
 		calls.Add(1)
-		request, err := http.NewRequestWithContext(b.Context(), method, fmt.Sprint(url, "?", l.answer), bytes.NewReader(filler[:l.upload]))
+		request, err := http.NewRequestWithContext(b.Context(), method, fmt.Sprint(front.url, "?", l.answer), bytes.NewReader(filler[:l.upload]))
 		if err != nil {
 			return err
 		}
@@ -121,10 +177,10 @@ func (l httpLoad) run(b *Bench, url string, trust *tls.Config, filler []byte, pr
 	if _, err := callRate(l.callers, 200*time.Millisecond, call); err != nil { // opens the rest
 		return 0, 0, err
 	}
-	family := procstat.Tree(processes...)
+	family := procstat.Tree(front.processes...)
 	calls.Store(0)
 	before := procstat.CPUSeconds(family...)
-	rate, err = callRate(l.callers, b.Duration(time.Second), call)
+	rate, err = callRate(l.callers, b.Duration(front.length), call)
 	return rate, (procstat.CPUSeconds(family...) - before) * 1e6 / float64(calls.Load()), err
 }
 
@@ -146,39 +202,4 @@ func callRate(callers int, d time.Duration, call func() error) (float64, error) 
 		total += count
 	}
 	return float64(total) / time.Since(start).Seconds(), err
-}
-
-// startNginx serves TLS in front of upstream, and returns its URL, how to trust it, and its process.
-func startNginx(b *Bench, upstream string) (string, *tls.Config, int) {
-	identity, trust := loopbackIdentity(b)
-	address := b.FreeAddress().String()
-	pid := b.Start(commandAt(nil, "nginx", "-e", "stderr", "-p", b.TempDir(), "-c", b.WriteFile("nginx.conf", fmt.Sprintf(`
-daemon off; pid pid; worker_processes auto;
-events { worker_connections 4096; }
-http {
-  access_log off; client_max_body_size 0; proxy_request_buffering off; proxy_max_temp_file_size 0;
-  keepalive_requests 10000000;
-  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-  upstream tunnel { server %s; keepalive 640; keepalive_timeout 500ms; keepalive_requests 10000000; }
-  server {
-    listen %s ssl http2; ssl_protocols TLSv1.3; ssl_certificate %s; ssl_certificate_key %[3]s;
-    location / { proxy_pass http://tunnel; proxy_http_version 1.1; proxy_set_header Connection ""; }
-  }
-}`, upstream, address, identity))))
-	b.AwaitPort(address)
-	return "https://" + address + "/", trust, pid
-}
-
-// loopbackIdentity returns a file with a certificate and its key, and how to trust it.
-func loopbackIdentity(b *Bench) (string, *tls.Config) {
-	lender := httptest.NewTLSServer(nil) // of a certificate for loopback
-	lender.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	b.Must(err)
-	identity := b.WriteFile("identity.pem", string(slices.Concat(
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))))
-	roots := x509.NewCertPool()
-	roots.AddCert(lender.Certificate())
-	return identity, &tls.Config{RootCAs: roots}
 }

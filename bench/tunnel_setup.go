@@ -146,3 +146,9 @@ func startFrp(b *Bench, backend string, private, mux bool) tunnel {
 	}
 	return t
 }
+
+func awaitDirect(connect testbed.Service) {
+	for route := ""; route != "direct"; {
+		route = connect.Event("route")["route"]
+	}
+}
