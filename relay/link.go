@@ -269,6 +269,9 @@ func (l *Link) TellHeldBack() { l.signal(signalHeld, 0, nil) }
 // PeerHeldBack reports whether the other end has told of that since the last call.
 func (l *Link) PeerHeldBack() bool { return l.peerHeld.Swap(false) }
 
+// Budget is the one that the link shares with others.
+func (l *Link) Budget() *Budget { return l.budget }
+
 // Flush waits until the other end has all that was written.
 func (l *Link) Flush(ctx context.Context) error { return l.pipe.flush(ctx) }
 

@@ -203,8 +203,11 @@ func (p *pipe) pace() pace {
 	defer p.mu.Unlock()
 	f := p.flightLocked()
 	const gigabit = 125e6 // bytes a second
-	held := int(gigabit * f.delay().Seconds())
-	return pace{f.frame(), f.span(), min(held, maxHeadStart), min(nearCredit+20*held, maxCredit)} // twice what 10 Gbit/s holds
+	holds := gigabit * f.delay().Seconds()
+	return pace{
+		frame: f.frame(), span: f.span(), headStart: int(min(holds, maxHeadStart)),
+		credit: int(min(nearCredit+2*10*holds, maxCredit)), // twice what 10 Gbit/s holds
+	}
 }
 
 func (p *pipe) flightLocked() *flight {

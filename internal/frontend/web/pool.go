@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// maxIdle bounds the streams that one endpoint keeps between requests.
-	maxIdle = 1024
+	// An endpoint keeps usualIdle streams between requests, and more while its
+	// namespace has fewer than spareStreams open.
+	usualIdle    = 128
+	spareStreams = relay.MaxStreams / 8
 	// sweepInterval is how long, and up to twice that, a stream or a pool stays unused.
 	sweepInterval = 5 * time.Second
 )
@@ -150,7 +152,7 @@ func (p *pool) pop() (channel *httplink.Channel, era int) {
 
 func (p *pool) put(channel *httplink.Channel, era int) {
 	p.mu.Lock()
-	kept := p.keeping && p.era == era && len(p.idle) < maxIdle
+	kept := p.keeping && p.era == era && (len(p.idle) < usualIdle || channel.Stream.Link().Budget().Streams() < spareStreams)
 	if kept {
 		p.idle = append(p.idle, channel)
 	}
