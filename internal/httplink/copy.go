@@ -47,13 +47,15 @@ func Copy(pool *socket.Pool, to Sink, from Body) (readErr, writeErr error) {
 func readWhileReady(pool *socket.Pool, from Body, size int) (*socket.Buffer, error) {
 	buffer := pool.Get(size)
 	total, err := from.Read(buffer.Bytes)
-	for n := 0; err == nil && total < largeRead && from.Ready(); total += n {
+	for err == nil && total < largeRead && from.Ready() {
 		if full := buffer; total == len(full.Bytes) {
 			buffer = pool.Get(largeRead)
 			copy(buffer.Bytes, full.Bytes)
 			pool.Put(full)
 		}
+		var n int
 		n, err = from.Read(buffer.Bytes[total:])
+		total += n
 	}
 	buffer.Bytes = buffer.Bytes[:total]
 	return buffer, err
