@@ -24,6 +24,7 @@ const (
 
 	// A head start is credit given before anything has been read, for an answer that would
 	// otherwise spend round trips earning it. Half of openCredit stays for those who do.
+	minHeadStart    = 512 << 10
 	maxHeadStart    = 2 << 20
 	headStartCredit = openCredit / 2
 )

@@ -205,7 +205,7 @@ func (p *pipe) pace() pace {
 	const gigabit = 125e6 // bytes a second
 	holds := gigabit * f.delay().Seconds()
 	return pace{
-		frame: f.frame(), span: f.span(), headStart: int(min(holds, maxHeadStart)),
+		frame: f.frame(), span: f.span(), headStart: int(min(minHeadStart+holds, maxHeadStart)),
 		credit: int(min(nearCredit+2*10*holds, maxCredit)), // twice what 10 Gbit/s holds
 	}
 }

@@ -54,7 +54,7 @@ func (s *Stream) consumed(n int) {
 // expectAnswerLocked gives the peer a head start, if it has only its first credit.
 func (s *Stream) expectAnswerLocked(headStart int) {
 	f := &s.inflow
-	if f.window > initialCredit || headStart <= initialCredit || s.finSeen || !s.admitted {
+	if f.window > initialCredit || s.finSeen || !s.admitted {
 		return
 	}
 	if extra := s.link.budget.drawHeadStart(headStart - initialCredit); extra > 0 {
