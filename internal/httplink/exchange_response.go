@@ -68,7 +68,8 @@ func (s callerSink) Write(b []byte) (int, error) {
 	if len(b) < smallRead/2 { // it goes no further than net/http's buffer
 		return s.x.w.Write(b)
 	}
-	return len(b), socket.GathererOf(s.x.conn).Gather(s.pool, len(b), func() error {
+	const gathered = 63 << 10 // a caller who stalls keeps this buffer
+	return len(b), socket.GathererOf(s.x.conn).Gather(s.pool, min(len(b), gathered), func() error {
 		_, err := s.x.w.Write(b)
 		return err
 	})
