@@ -127,6 +127,10 @@ func (s *Service) join(ctx context.Context, a, b net.Conn, meter *atomic.Int64) 
 		socket.Cut(b)
 	}
 	defer context.AfterFunc(ctx, cut)()
+	// An agent always reads its carrier, and has left a silent one long before.
+	const patience = 30 * time.Second
+	socket.GiveUpAfter(a, patience)
+	socket.GiveUpAfter(b, patience)
 	count := func(n int) {
 		if s.relayed.Add(int64(n)); meter != nil {
 			meter.Add(int64(n))

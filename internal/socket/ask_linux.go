@@ -2,6 +2,7 @@ package socket
 
 import (
 	"net"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,4 +32,12 @@ func Losses(c net.Conn) (sent, received uint32) {
 func Arrived(c net.Conn) (count int) {
 	ask(c, func(fd uintptr) { count, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) })
 	return count
+}
+
+// GiveUpAfter has the TCP socket beneath c fail once its peer has taken nothing for that
+// long. Keepalives pause while data is unacknowledged, and Linux retries for a quarter of an hour.
+func GiveUpAfter(c net.Conn, patience time.Duration) {
+	ask(c, func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(patience.Milliseconds())) // it fails only on one that has ended
+	})
 }

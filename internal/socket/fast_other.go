@@ -2,7 +2,10 @@
 
 package socket
 
-import "net"
+import (
+	"net"
+	"time"
+)
 
 // Fast returns c. Only Linux has a faster way.
 func Fast(c net.Conn) net.Conn { return c }
@@ -12,3 +15,6 @@ func Losses(net.Conn) (sent, received uint32) { return 0, 0 }
 
 // Arrived is 0, likewise.
 func Arrived(net.Conn) int { return 0 }
+
+// GiveUpAfter leaves that to the system.
+func GiveUpAfter(net.Conn, time.Duration) {}
