@@ -26,13 +26,7 @@ http {
     location / { proxy_pass http://tunnel; proxy_http_version 1.1; proxy_set_header Connection ""; }
   }
 }`, upstream, address, identity))))
-	b.Await("nginx", func() error {
-		conn, err := path.dial("tcp", address)
-		if err == nil {
-			conn.Close()
-		}
-		return err
-	})
+	b.awaitPortVia(path.dial, address)
 	return httpFront{path, "https://" + address + "/", trust, []int{pid}}
 }
 

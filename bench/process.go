@@ -68,8 +68,12 @@ func (b *Bench) Await(what string, ready func() error) {
 
 // AwaitPort waits until address accepts a connection.
 func (b *Bench) AwaitPort(address string) {
+	b.awaitPortVia((&net.Dialer{Timeout: time.Second}).Dial, address)
+}
+
+func (b *Bench) awaitPortVia(dial func(network, address string) (net.Conn, error), address string) {
 	b.Await(address, func() error {
-		conn, err := net.DialTimeout("tcp", address, time.Second)
+		conn, err := dial("tcp", address)
 		if err != nil {
 			return err
 		}

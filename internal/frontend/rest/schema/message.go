@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"example.com/halfway/broker"
 	"example.com/halfway/broker/message"
 	"example.com/halfway/internal/fault"
 )
@@ -19,7 +20,7 @@ const BatchType = "application/vnd.microsoft.servicebus.json"
 const (
 	MaxMessageSize  = 100 << 20 // whatever an entity's settings
 	MaxReceiveCount = 1000      // messages in one receive or settlement
-	MaxPeekCount    = 250
+	MaxPeekCount    = broker.MaxRead
 )
 
 // IsBatch reports whether a Content-Type is BatchType.
